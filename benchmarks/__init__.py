@@ -1,0 +1,1 @@
+"""Timings beside their baselines, and studies too long for the tests."""

@@ -1,0 +1,1 @@
+"""Workflows that join the packages, one for each command."""
