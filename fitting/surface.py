@@ -1,0 +1,94 @@
+"""What a point fit maximises, laid over the unit cube, with a memory of every point tried."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from gsr import Likelihood, Parameter
+
+PointMethod = Literal["mle", "map"]
+
+_EDGE = 1e-15
+_PRIOR_REACH = 0.8  # A logistic of this scale, in prior SDs, is about 1.4 times as wide as the prior.
+
+
+class Surface:
+    """The log likelihood (`mle`) or the log joint (`map`) of one participant.
+
+    The cube spans the bounds for `mle`, and the prior with its tails for `map`.
+    """
+
+    def __init__(self, likelihood: Likelihood, method: PointMethod) -> None:
+        self.likelihood = likelihood
+        self.method = method
+        self.parameters: Sequence[Parameter] = likelihood.parameters
+        self.low, self.high, self.stretch, self.prior_mean, self.prior_sd = (
+            np.array([getattr(parameter, field) for parameter in self.parameters], dtype=float)
+            for field in ("low", "high", "stretch", "prior_mean", "prior_sd")
+        )
+        # Without a prior, the likelihood itself finds the best choice parameters for each way of learning.
+        self.profiled = np.array([method == "mle" and parameter.choice_only for parameter in self.parameters])
+        self._points: list[np.ndarray] = []
+        self._scores: list[np.ndarray] = []
+
+    def to_natural(self, points: np.ndarray) -> np.ndarray:
+        """Parameter values at points of the cube, (n, d)."""
+        if self.method == "mle":
+            return self.low + (self.high - self.low) * points**self.stretch
+        return natural(self.parameters, self.to_unconstrained(points))
+
+    def to_unconstrained(self, points: np.ndarray) -> np.ndarray:
+        """Where on the prior's scale the points of a `map` surface lie."""
+        inside = points.clip(_EDGE, 1 - _EDGE)
+        return self.prior_mean + _PRIOR_REACH * self.prior_sd * np.log(inside / (1 - inside))
+
+    def to_cube(self, theta: np.ndarray) -> np.ndarray:
+        """The inverse of `to_natural`."""
+        if self.method == "mle":
+            return ((theta - self.low) / (self.high - self.low)).clip(0, 1) ** (1 / self.stretch)
+        z = (unconstrained(self.parameters, theta) - self.prior_mean) / self.prior_sd
+        return (1 + np.tanh(z / _PRIOR_REACH / 2)) / 2
+
+    def score(self, points: np.ndarray) -> np.ndarray:
+        """The height of the surface at each point."""
+        scores = self.likelihood(self.to_natural(points))
+        if self.method == "map":
+            scores = scores + log_prior(self.parameters, self.to_unconstrained(points))
+        return self._remember(points, scores)
+
+    def score_best_choices(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Move each point's `profiled` coordinates to their optimum, and score it there."""
+        if not self.profiled.any():
+            return points, self.score(points)
+        theta, scores = self.likelihood.best_choices(self.to_natural(points))
+        points = np.where(self.profiled, self.to_cube(theta), points)
+        return points, self._remember(points, scores)
+
+    def near_top(self, drop: float) -> np.ndarray:
+        """The points tried so far that score within `drop` of the best, best first."""
+        points, scores = np.concatenate(self._points), np.concatenate(self._scores)
+        near = np.flatnonzero(scores >= scores.max() - drop)
+        return points[near[np.argsort(-scores[near], kind="stable")]]
+
+    def _remember(self, points: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        self._points.append(points.copy())
+        self._scores.append(scores.copy())
+        return scores
+
+
+def natural(parameters: Sequence[Parameter], x: np.ndarray) -> np.ndarray:
+    """Unconstrained values (..., d) on the natural scale."""
+    return np.stack([parameter.to_natural(x[..., j]) for j, parameter in enumerate(parameters)], axis=-1)
+
+
+def unconstrained(parameters: Sequence[Parameter], theta: np.ndarray) -> np.ndarray:
+    """Natural values (..., d) on the unconstrained scale; a bound may map to infinity."""
+    with np.errstate(divide="ignore"):
+        return np.stack([parameter.to_unconstrained(theta[..., j]) for j, parameter in enumerate(parameters)], axis=-1)
+
+
+def log_prior(parameters: Sequence[Parameter], x: np.ndarray) -> np.ndarray:
+    """The declared prior's normalised log density, at unconstrained values (..., d)."""
+    mean, sd = np.array([(parameter.prior_mean, parameter.prior_sd) for parameter in parameters]).T
+    return -(((x - mean) / sd) ** 2 / 2 + np.log(sd * np.sqrt(2 * np.pi))).sum(axis=-1)
