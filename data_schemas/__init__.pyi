@@ -1,1 +1,15 @@
+from .clusters import cluster as cluster
+from .description import Description as Description
+from .description import is_output as is_output
+from .description import read_description as read_description
 from .errors import InputError as InputError
+from .folders import open_output as open_output
+from .folders import reopen_output as reopen_output
+from .hashing import fingerprint as fingerprint
+from .naming import bids_label as bids_label
+from .naming import participant_label as participant_label
+from .output import Output as Output
+from .parallel import Failure as Failure
+from .parallel import run_tasks as run_tasks
+from .randomness import stream as stream
+from .result_tables import read_result_table as read_result_table

@@ -1,0 +1,152 @@
+"""Atomic writes and resumable checkpoints in an output folder."""
+
+import json
+import math
+import uuid
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .errors import InputError
+from .hashing import fingerprint
+from .result_tables import Sidecar, describe_columns, format_rows
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+WORKSPACE = ".gsr"
+SCRATCH = f"{WORKSPACE}/scratch"
+CHECKPOINTS = f"{WORKSPACE}/checkpoints"
+MANIFEST = f"{WORKSPACE}/written"
+
+Relative = str | PurePath
+
+
+@dataclass(frozen=True)
+class Output:
+    """An open output folder, or with `path=None` a stand-in that stores nothing. Workers may hold copies."""
+
+    path: Path | None = None
+
+    @contextmanager
+    def writing(self, relative: Relative) -> Iterator[Path]:
+        """A temporary path, whose file takes the name `relative` only once the block has written all of it."""
+        if self.path is None:
+            from tempfile import TemporaryDirectory
+
+            with TemporaryDirectory() as folder:
+                yield Path(folder, PurePath(relative).name)
+            return
+        target = self._inside(relative)
+        temporary = self.path / SCRATCH / f"{uuid.uuid4().hex[:12]}{''.join(target.suffixes[-2:])}"
+        try:
+            yield temporary
+            # Listed first, so that no file of ours can be mistaken for someone else's.
+            with (self.path / MANIFEST).open("a", encoding="utf-8") as manifest:
+                manifest.write(f"\n{PurePath(relative).as_posix()}")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            temporary.replace(target)
+        except BaseException as error:
+            temporary.unlink(missing_ok=True)
+            if isinstance(error, OSError) and error.errno and error.filename is None:
+                error.filename = str(target)
+            raise
+
+    def write_text(self, relative: Relative, text: str) -> None:
+        """Write UTF-8 text."""
+        if self.path is not None:
+            with self.writing(relative) as temporary:
+                temporary.write_bytes(text.encode())
+
+    def write_json(self, relative: Relative, content: object) -> None:
+        """Write strict JSON: NumPy values become plain ones, and NaN becomes null."""
+        self.write_text(relative, json.dumps(plain(content), indent=2, ensure_ascii=False) + "\n")
+
+    def write_table(self, relative: Relative, frame: pd.DataFrame, sidecar: Sidecar | None = None) -> None:
+        """Write the columns of a table as TSV, and beside it a JSON sidecar with a description of each."""
+        if self.path is not None:
+            self.write_json(PurePath(relative).with_suffix(".json"), describe_columns(frame, sidecar or {}))
+            self.write_text(relative, "\n".join(format_rows(frame)) + "\n")
+
+    def write_arrays(self, relative: Relative, arrays: Mapping[str, Any]) -> None:
+        """Write named arrays as .npz, without pickles."""
+        if self.path is not None:
+            with self.writing(relative) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+                for name, array in arrays.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+
+    def write_figure(self, relative_stem: Relative, figure: "Figure") -> None:
+        """Write a figure as SVG and as PNG."""
+        if self.path is not None:
+            for suffix, options in (("svg", {"metadata": {"Date": None}}), ("png", {"dpi": 150})):
+                with self.writing(f"{relative_stem}.{suffix}") as temporary:
+                    figure.savefig(temporary, format=suffix, **options)  # type: ignore[arg-type]
+
+    def cached(self, key_parts: Sequence[object], compute: Callable[[], Mapping[str, Any]]) -> dict[str, np.ndarray]:
+        """The arrays that `compute` gives, from a checkpoint if one was stored under the same content of `key_parts`."""
+        if self.path is None:
+            return {name: np.asarray(value) for name, value in compute().items()}
+        relative = f"{CHECKPOINTS}/{fingerprint(toolbox_version(), *key_parts)}.npz"
+        # A checkpoint that a power cut has damaged fails its checksum, and is computed again.
+        with (
+            suppress(FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile),
+            (self.path / relative).open("rb") as file,
+        ):
+            return dict(np.load(file, allow_pickle=False))
+        arrays = {name: np.asarray(value) for name, value in compute().items()}
+        self.write_arrays(relative, arrays)
+        return arrays
+
+    def files(self) -> list[str]:
+        """The results that the toolbox has written here, as relative paths."""
+        if self.path is None or not (self.path / MANIFEST).exists():
+            return []
+        listed = set((self.path / MANIFEST).read_text(encoding="utf-8", errors="replace").split("\n"))
+        return sorted(name for name in listed if not name.startswith(WORKSPACE) and (self.path / name).is_file())
+
+    def delete(self, names: Iterable[str]) -> None:
+        """Delete some of `files()`, and the folders that this leaves empty."""
+        for name in names:
+            self._inside(name).unlink(missing_ok=True)
+            with suppress(OSError):
+                for parent in PurePath(name).parents[:-1]:
+                    self._inside(parent).rmdir()
+
+    def _inside(self, relative: Relative) -> Path:
+        if self.path is None or PurePath(relative).anchor or ".." in PurePath(relative).parts:
+            raise InputError(f"{str(relative)!r} lies outside the output folder. Use a plain name.")
+        return self.path / relative
+
+
+@cache
+def toolbox_version() -> str:
+    """The installed version of gsr-toolbox."""
+    return version("gsr-toolbox")
+
+
+def plain(value: Any) -> Any:
+    """Settings and results as the types that JSON and TOML know."""
+    if hasattr(value, "model_dump"):
+        value = value.model_dump()
+    elif hasattr(value, "__dataclass_fields__"):
+        value = {name: getattr(value, name) for name in value.__dataclass_fields__}
+    elif isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [plain(item) for item in value]
+    if value is pd.NA or (isinstance(value, float) and math.isnan(value)):
+        return None
+    if isinstance(value, PurePath) or (isinstance(value, float) and math.isinf(value)):
+        return str(value)
+    return value

@@ -1,0 +1,147 @@
+"""Independent tasks on one core, all cores or a cluster, through the same code and with the same results."""
+
+import errno
+import os
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import joblib
+from joblib.externals.loky import BrokenProcessPool
+from joblib.parallel import get_active_backend
+from threadpoolctl import threadpool_limits
+
+from .errors import InputError
+
+Key = TypeVar("Key")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What a task gives in place of its result when it fails."""
+
+    message: str
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def run_tasks(
+    function: Callable[..., Result],
+    tasks: Mapping[Key, tuple] | Iterable[tuple[Key, tuple]],
+    *,
+    jobs: int,
+    description: str,
+    total: int | None = None,
+    threads: bool = False,
+) -> Iterator[tuple[Key, Result | Failure]]:
+    """Call `function(*arguments)` for each task, and yield its key with the result or a `Failure`, in order.
+
+    Tasks are drawn only as workers come free. `jobs=-1` is every core, and `threads` suits code that releases the GIL.
+    Inside `cluster(...)`, or a `joblib.parallel_config` of the caller's, that backend runs the tasks instead.
+    A full disk stops the whole job, since no later task could store its work.
+    """
+    if jobs == 0:
+        raise InputError("--jobs cannot be 0. Give a number of cores, or -1 for all of them.")
+    if total is None and isinstance(tasks, Sized):
+        total = len(tasks)
+    items = iter(tasks.items() if isinstance(tasks, Mapping) else tasks)
+    with ExitStack() as stack:
+        advance = stack.enter_context(_progress(description, total))
+        stack.enter_context(threadpool_limits(1, user_api="blas"))
+        _single_threaded_blas.cache_clear()
+        options = _joblib_options(jobs, total, threads)
+        for keyed_result in stack.enter_context(closing(_surviving_crashes(function, items, options))):
+            advance()
+            yield keyed_result
+
+
+def _joblib_options(jobs: int, total: int | None, threads: bool) -> dict[str, Any]:
+    backend, backend_jobs = get_active_backend()
+    if not isinstance(backend, joblib.parallel.LokyBackend) and not backend.nesting_level:
+        return {"n_jobs": backend_jobs or jobs}
+    workers = min(joblib.effective_n_jobs(jobs), joblib.cpu_count(), total or sys.maxsize)
+    if threads or workers == 1 or backend.nesting_level:
+        return {"n_jobs": workers, "prefer": "threads"}
+    return {
+        "n_jobs": workers,
+        "backend": joblib.parallel.LokyBackend(inner_max_num_threads=1),
+        "max_nbytes": None,  # Memory-mapped arguments are read-only, which numba would compile for anew.
+        "initializer": _end_with_parent,
+        "initargs": (os.getpid(),),
+    }
+
+
+def _surviving_crashes(function: Callable, items: Iterator[tuple[Any, tuple]], options: dict[str, Any]) -> Any:
+    """A worker that dies takes the pool with it. The tasks in flight then run alone, to find the one at fault."""
+    in_flight: deque[tuple[Any, tuple]] = deque()
+
+    def results(some: Iterable[tuple[Any, tuple]]) -> Iterator[Any]:
+        def calls() -> Iterator[Any]:
+            for item in some:
+                in_flight.append(item)
+                yield joblib.delayed(_attempt)(function, item[1])
+
+        for result in joblib.Parallel(return_as="generator", batch_size=1, **options)(calls()):
+            yield in_flight.popleft()[0], result
+
+    while True:
+        try:
+            yield from results(items)
+            return
+        except BrokenProcessPool:
+            suspects = list(in_flight)
+        for suspect in suspects:
+            in_flight.clear()
+            try:
+                yield from results([suspect])
+            except BrokenProcessPool:
+                yield suspect[0], Failure("Its worker process died, perhaps for lack of memory.")
+        in_flight.clear()
+
+
+def _attempt(function: Callable[..., Result], arguments: tuple) -> Result | Failure:
+    _single_threaded_blas(len(sys.modules))
+    try:
+        return function(*arguments)
+    except InputError as error:
+        return Failure(str(error))
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        return Failure(f"{type(error).__name__}: {error}")
+
+
+@lru_cache(maxsize=1)
+def _single_threaded_blas(modules_loaded: int) -> None:
+    """Sums round differently on more threads. An import can bring another BLAS, so this repeats after one."""
+    threadpool_limits(1, user_api="blas")
+
+
+def _end_with_parent(parent: int) -> None:
+    """A killed command must not leave workers writing into a folder that the next command has opened."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    if os.getppid() == parent:
+        threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def _progress(description: str, total: int | None) -> Iterator[Callable[[], object]]:
+    from tqdm.auto import tqdm
+
+    # A log file gets a line now and then; a terminal gets a live bar.
+    pace = {"delay": 0.5} if sys.stderr.isatty() else {"delay": 2, "mininterval": 15, "maxinterval": 60}
+    with tqdm(desc=description, total=total, unit="", dynamic_ncols=True, smoothing=0.05, **pace) as bar:
+        yield bar.update
