@@ -1,0 +1,122 @@
+"""Regressors as a BIDS Stats Model with its events files, as pybids and FitLins read them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
+from typing import Any
+
+import pandas as pd
+
+from data_schemas import InputError, Output
+from neuro.contrasts import plan_contrasts
+from neuro.exports.text import EVENT_COLUMNS, Files
+from neuro.modulators import EVENT_TYPES, Regressors, RunRegressors
+from neuro.settings import GlmSettings
+
+Present = Mapping[str, Sequence[str]]
+
+
+def write_model_events(out: Output, regressors: Regressors, scaling: str) -> Files:
+    """An events file per run, with a row for each event and a column for each modulator."""
+    files = []
+    for name in regressors.modulators:
+        if not re.fullmatch(r"\w+", name) or name in (*EVENT_COLUMNS, "amplitude"):
+            raise InputError(f"A Stats Model would not read {name!r} as a plain name. Rename that column.")
+    for run in regressors.runs:
+        # pybids convolves n/a into a column of NaN, so other events get the height 0.
+        table = pd.concat([_rows(run, index) for index in range(len(run.events))]).fillna(0.0)
+        file = f"{run.source}_events.tsv"
+        sidecar = dict.fromkeys(table, scaling) | EVENT_COLUMNS
+        out.write_table(file, table.sort_values("onset", kind="stable"), sidecar)
+        files.append({"file": file, "regressors": [name for name, _ in run.columns()]})
+    return files
+
+
+def _rows(run: RunRegressors, index: int) -> pd.DataFrame:
+    events = run.events[index]
+    if len(run.sessions) > 1:
+        raise InputError(
+            f"{run.source} holds several task instances, whose separate columns a Stats Model cannot describe. "
+            "Use --format bids."
+        )
+    return pd.DataFrame(
+        {"onset": events.onsets, "duration": events.durations, "trial_type": events.name, **events.modulators}
+    )
+
+
+def stats_model(name: str, present: Present, settings: GlmSettings) -> dict[str, Any]:
+    """The model of the runs that have every tested modulator, from the regressors `present` in each run."""
+    everywhere = [column for names in present.values() for column in names]
+    tested = {*settings.modulators, *settings.stimulus_modulators}.intersection(everywhere)
+    selection, chosen = _select(present, tested)
+    modulators = [
+        column for column in dict.fromkeys(everywhere) if column not in EVENT_TYPES and any(column in n for n in chosen)
+    ]
+    # A pattern matches nothing, where a name would fail, in a run that lacks a control or has no missed trial.
+    columns = ["trial_type.*"] + [
+        column if all(column in names for names in chosen) else f"{column[:-1]}[{column[-1]}]" for column in modulators
+    ]
+    shared = set.intersection(*map(set, chosen))
+    contrasts = [
+        {
+            "Name": contrast.name,
+            "ConditionList": [f"trial_type.{term}" if term in EVENT_TYPES else term for term in contrast.weights],
+            "Weights": list(contrast.weights.values()),
+            "Test": "t",
+        }
+        for contrast in plan_contrasts(settings)
+        if shared.issuperset(contrast.weights)
+    ]
+    instructions = [
+        {"Name": "Factor", "Input": ["trial_type"]},
+        {"Name": "Convolve", "Input": columns, "Model": settings.hrf},
+    ]
+    run_node = {
+        "Level": "Run",
+        "Name": "run",
+        "GroupBy": ["run", "session", "subject"],
+        "Transformations": {"Transformer": "pybids-transforms-v1", "Instructions": instructions},
+        "Model": {"Type": "glm", "X": [*columns, 1], "Options": {"HighPassFilterCutoffHz": 1 / settings.drift_cutoff}},
+        "Contrasts": contrasts,
+    }
+    higher_nodes = [
+        {
+            "Level": level,
+            "Name": level.lower(),
+            "GroupBy": groups,
+            "Model": {"Type": kind, "X": [1]},
+            "DummyContrasts": {"Test": "t"},
+        }
+        for level, kind, groups in (("Subject", "meta", ["subject", "contrast"]), ("Dataset", "glm", ["contrast"]))
+    ]
+    return {
+        "Name": name,
+        "BIDSModelVersion": "1.0.0",
+        "Description": "Centred, scaled and unorthogonalised modulators. Add your confounds to X of the run node.",
+        "Input": selection,
+        "Nodes": [run_node, *higher_nodes],
+    }
+
+
+def _select(present: Present, tested: set[str]) -> tuple[dict[str, list[Any]], list[Sequence[str]]]:
+    """A filter on entities that passes only complete runs, and the regressors of the runs that it passes."""
+    runs = pd.DataFrame([dict(re.findall(r"([a-z]+)-([^_]+)", PurePosixPath(source).name)) for source in present])
+    complete = pd.Series([tested <= set(names) for names in present.values()])
+    people = runs["sub"].isin(runs.loc[complete, "sub"])
+    best: tuple[dict[str, list[Any]], pd.Series] = ({}, people & False)
+    for entity, key in (("ses", "session"), ("run", "run")):
+        if entity in runs:
+            passed = people & ~runs[entity].isin(runs.loc[people & ~complete, entity])
+            labels = runs.loc[passed, entity].dropna().unique().tolist()
+            if passed.sum() > best[1].sum():
+                best = ({key: list(map(int, labels)) if entity == "run" else labels}, passed)
+    selection, passed = best if best[1].any() else ({}, people & ~runs["sub"].isin(runs.loc[~complete, "sub"]))
+    if not passed.any():
+        raise InputError(
+            f"No session or run has all of {', '.join(sorted(tested))} for everyone, so one Stats Model cannot "
+            "describe them. Choose fewer with --modulator, or use --format bids."
+        )
+    if not runs["sub"].isin(runs.loc[passed, "sub"]).all():
+        selection["subject"] = runs.loc[passed, "sub"].unique().tolist()
+    task = {"task": runs["task"].dropna().unique().tolist()} if "task" in runs else {}
+    return task | selection, [names for names, kept in zip(present.values(), passed, strict=True) if kept]

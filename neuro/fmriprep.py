@@ -1,0 +1,190 @@
+"""Finding runs in the output of any fMRIPrep version, and pairing them with events by their entities."""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from data_schemas import InputError
+
+PREFERRED_SPACE = "MNI152NLin2009cAsym"
+NO_SPACE = "native"
+INDIVIDUAL_SPACES = (NO_SPACE, "T1w", "T2w", "anat", "func", "boldref", "orig", "fsnative")
+RUN_ENTITIES = ("sub", "ses", "task", "acq", "ce", "rec", "dir", "run")
+# What each kind of file ends with: today's name first, then that of versions before 1.2.
+ENDINGS = {
+    "bold": r"_desc-preproc_bold\.nii(\.gz)?|_bold_space-[^_]+_preproc\.nii(\.gz)?",
+    "mask": r"_desc-brain_mask\.nii(\.gz)?|_bold_space-[^_]+_brainmask\.nii(\.gz)?",
+    "confounds": r"_desc-confounds_(timeseries|regressors)\.tsv|_bold_confounds\.tsv",
+    "segmentation": r"_desc-aparcaseg_dseg\.nii(\.gz)?|_label-aparcaseg_roi\.nii(\.gz)?",
+}
+KIND = re.compile("|".join(f"(?P<{kind}>{ending})$" for kind, ending in ENDINGS.items()))
+ENTITY = re.compile(r"(?:^|_)([a-z]+)-([^_.]+)")
+
+
+@dataclass(frozen=True)
+class RunFiles:
+    """A preprocessed run and its companions, which are None where fMRIPrep's folder lacks them."""
+
+    bold: Path
+    mask: Path | None
+    confounds: Path | None
+    segmentation: Path | None
+
+    @property
+    def space(self) -> str:
+        return entities(self.bold.name).get("space", NO_SPACE)
+
+
+@dataclass(frozen=True)
+class Derivatives:
+    """The volumetric runs of an fMRIPrep folder in one space."""
+
+    root: Path
+    space: str
+    version: tuple[int, ...] | None
+    simulated: bool
+    runs: tuple[RunFiles, ...]
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """The run of each events file, and a (participant, run, reason) for everything without a partner."""
+
+    runs: dict[str, RunFiles]
+    unmatched: list[tuple[str, str, str]]
+
+
+def entities(name: str) -> dict[str, str]:
+    """The key-value pairs in a BIDS file name. Numbered runs and sessions lose their leading zeros."""
+    return {
+        key: str(int(value)) if key in ("run", "ses") and value.isdecimal() else value
+        for key, value in ENTITY.findall(name)
+    }
+
+
+def read_sidecar(path: Path) -> dict[str, Any]:
+    """The JSON file that has this file's stem; empty if there is none."""
+    sidecar = path.with_name(path.name.partition(".")[0] + ".json")
+    if not os.path.lexists(sidecar):
+        return {}
+    try:
+        content = json.loads(sidecar.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {sidecar} as JSON: {error}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{sidecar} must hold a JSON object.")
+    return content
+
+
+def find_derivatives(folder: Path, space: str | None = None, task: str | None = None) -> Derivatives:
+    """Index an fMRIPrep folder by file name alone. `space` may carry a resolution: `MNI152NLin6Asym:res-2`."""
+    root = folder / "fmriprep" if (folder / "fmriprep").is_dir() and not any(folder.glob("sub-*")) else folder
+    if not root.is_dir():
+        raise InputError(f"There is no folder {folder}. --fmriprep takes fMRIPrep's output folder.")
+    files: dict[tuple[str, tuple[str | None, ...], str], Path] = {}
+    tasks = set()
+    for func in sorted([*root.glob("sub-*/func"), *root.glob("sub-*/ses-*/func")]):
+        for path in sorted(func.iterdir()):
+            match, named = KIND.search(path.name), entities(path.name)
+            if not match or not path.name.startswith("sub-") or "echo" in named or named.get("part", "mag") != "mag":
+                continue
+            kind = next(kind for kind in ENDINGS if match[kind])
+            if kind == "bold":
+                tasks.add(named.get("task", ""))
+            if task in (None, named.get("task")):
+                key = (kind, tuple(named.get(entity) for entity in RUN_ENTITIES), _grid_label(named))
+                if files.setdefault(key, path) != path:
+                    raise InputError(f"{files[key]} and {path.name} are the same file of the same run. Remove one.")
+
+    spaces = sorted({grid for kind, _, grid in files if kind == "bold"})
+    if not spaces and tasks:
+        raise InputError(
+            f"{root} has no BOLD run of the task {task!r}, only of: {', '.join(sorted(tasks))}. "
+            "If the scans name the task differently, say so with --bold-task."
+        )
+    if not spaces:
+        raise InputError(
+            f"{root} holds no volumetric preprocessed BOLD (sub-*/func/*_desc-preproc_bold.nii.gz). Surface and "
+            f"per-echo files cannot be used. Run fMRIPrep with --level full and --output-spaces {PREFERRED_SPACE}."
+        )
+    chosen = _choose_space(spaces, space, root)
+    runs = (
+        RunFiles(
+            path,
+            files.get(("mask", run, grid)),
+            files.get(("confounds", run, NO_SPACE)),
+            files.get(("segmentation", run, grid)),
+        )
+        for (kind, run, grid), path in files.items()
+        if kind == "bold" and grid == chosen
+    )
+    description = read_sidecar(root / "dataset_description.json")
+    return Derivatives(root, chosen, _version(description), description.get("Simulated") is True, tuple(runs))
+
+
+def pair_runs(sources: Sequence[str], derivatives: Derivatives, task: str | None = None) -> Pairing:
+    """Match events to scans by entities, never by position. `task` is the scans' name for the events' task."""
+    scans = defaultdict(list)
+    for files in derivatives.runs:
+        named = entities(files.bold.name)
+        scans[_visit(named)].append((named, files))
+    paired: dict[str, RunFiles] = {}
+    claimed: dict[Path, str] = {}
+    unmatched = []
+    for source in sources:
+        wanted = entities(Path(source).name) | ({"task": task} if task else {})
+        found = [files for named, files in scans[_visit(wanted)] if _same_run(wanted, named)]
+        if len(found) > 1:
+            names = ", ".join(files.bold.name for files in found)
+            raise InputError(f"{source}_events.tsv matches several scans: {names}. Name it as its scan is named.")
+        if not found:
+            reason = f"no preprocessed BOLD run in space {derivatives.space} matches these events"
+            unmatched.append((f"sub-{wanted['sub']}", f"{source}_events.tsv", reason))
+        elif claimed.setdefault(found[0].bold, source) != source:
+            raise InputError(f"{found[0].bold} matches the events of both {claimed[found[0].bold]} and {source}.")
+        else:
+            paired[source] = found[0]
+    for files in derivatives.runs:
+        if files.bold not in claimed:
+            participant = f"sub-{entities(files.bold.name)['sub']}"
+            unmatched.append((participant, files.bold.name, "no fitted events match this BOLD run"))
+    return Pairing(paired, unmatched)
+
+
+def _visit(named: dict[str, str]) -> tuple[str, str]:
+    return named["sub"], named.get("ses", "1")
+
+
+def _same_run(events: dict[str, str], scan: dict[str, str]) -> bool:
+    """An entity that only one name has does not count, except that a scan with no number is run 1."""
+    scan = {"run": "1"} | scan
+    return all(events[key] == scan[key] for key in RUN_ENTITIES if key in events and key in scan)
+
+
+def _grid_label(named: dict[str, str]) -> str:
+    return ":".join([named.get("space", NO_SPACE), *(f"{key}-{named[key]}" for key in ("cohort", "res") if key in named)])
+
+
+def _choose_space(spaces: list[str], wanted: str | None, root: Path) -> str:
+    if wanted is None and len(spaces) == 1:
+        return spaces[0]
+    if wanted in spaces:
+        return str(wanted)
+    fitting = [space for space in spaces if space.partition(":")[0] == (wanted or PREFERRED_SPACE)]
+    if len(fitting) != 1:
+        problem = f"no BOLD in space {wanted}" if wanted and not fitting else "BOLD in several spaces"
+        raise InputError(f"{root} has {problem}. Choose one with --space: {', '.join(spaces)}.")
+    return fitting[0]
+
+
+def _version(description: dict[str, Any]) -> tuple[int, ...] | None:
+    for pipeline in [*description.get("GeneratedBy", []), description.get("PipelineDescription", {})]:
+        match = re.match(r"v?(\d+)\.(\d+)\.(\d+)", str(pipeline.get("Version", "")))
+        if match and str(pipeline.get("Name", "")).lower() == "fmriprep":
+            return tuple(map(int, match.groups()))
+    return None

@@ -1,0 +1,81 @@
+"""The `[glm]` table of a settings file, shared by regressor exports and GLMs so that both hold the same design."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from data_schemas import InputError
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class GlmSettings(BaseModel):
+    """Every choice between a fitted model and a group result. Times are seconds, lengths millimetres."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    model: str | None = None
+    parameters: Literal["auto", "group", "individual"] = "auto"
+
+    modulators: tuple[str, ...] = ()
+    stimulus_modulators: tuple[str, ...] = ()
+    controls: tuple[str, ...] = ("correct", "reward")
+    novelty_at: Literal["feedback", "stimulus"] = "feedback"
+    stimulus_duration: Positive | None = None
+    feedback_duration: Positive = 1.0
+    hrf: Literal["spm", "glover"] = "spm"
+    vif_warning: Positive = 5.0
+
+    space: str | None = None
+    bold_task: str | None = None
+    repetition_time: Positive | None = None
+    start_time: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    confounds: tuple[str, ...] = ("basic",)
+    drift_cutoff: Positive = 128.0
+    scrub: bool = True
+    fd_threshold: Positive = 0.9
+    max_flagged: Annotated[float, Field(ge=0, le=1)] = 0.25
+    noise_model: Literal["ar1", "ols"] = "ar1"
+    run_weights: Literal["precision", "equal"] = "precision"
+
+    rois: dict[str, str] = {}
+    atlas: str | None = None
+    coverage_warning: Share = 0.5
+    contrasts: dict[str, str] = {}
+    correction: Literal["holm", "fdr", "max-t"] = "holm"
+    permutations: Annotated[int, Field(ge=1, le=1_000_000)] = 5000
+
+    whole_brain: bool = False
+    smoothing: Annotated[float, Field(ge=0, le=30)] = 6.0
+    cluster_p: Share = 0.001
+
+    patterns: bool = True
+    single_trial: bool = False
+    pattern_event: Literal["feedback", "stimulus"] = "feedback"
+    max_pattern_voxels: Annotated[int, Field(ge=1)] = 30_000
+
+    robustness: bool = False
+    null_donors: Annotated[int, Field(ge=1)] = 19
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any]) -> "GlmSettings":
+        """Settings from a user's values, with an `InputError` that names each one at fault."""
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            faults = [
+                f"{'.'.join(map(str, fault['loc']))} = {fault['input']!r}: "
+                + (
+                    f"no such setting; choose from {', '.join(cls.model_fields)}"
+                    if fault["type"] == "extra_forbidden"
+                    else fault["msg"]
+                )
+                for fault in error.errors()
+            ]
+            raise InputError(f"In the [glm] settings, {'; '.join(faults)}.") from None
+
+    def but(self, **changes: Any) -> "GlmSettings":
+        """A copy with some settings changed."""
+        return self.checked(self.model_dump() | changes)
