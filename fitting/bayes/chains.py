@@ -1,0 +1,139 @@
+"""One run of PyMC's chains over the group level."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pymc as pm
+from pymc.step_methods.compound import BlockedStep
+from pymc.step_methods.hmc.quadpotential import QuadPotentialFull
+
+from .group_model import GroupModel, interpreted
+from .group_proposal import GroupProposal, Tuning
+from .marginals import Fresh, Marginals, Pooled
+
+WARM_UP = 25
+NUTS_WARM_UP = 150
+PROPOSALS_AT_ONCE = 4096
+
+
+class Chains(NamedTuple):
+    """Draws, with chains laid end to end, and the independent proposals that were weighed along the way."""
+
+    points: np.ndarray
+    marginals: Marginals
+    statistics: dict[str, np.ndarray]
+    proposed: np.ndarray
+    log_weights: np.ndarray
+
+
+class Batch(NamedTuple):
+    points: np.ndarray
+    marginals: Marginals
+    log_weights: np.ndarray
+
+
+class IndependentMetropolis(BlockedStep):
+    """Metropolis with proposals that ignore the chain's state, so that thousands can be scored at once."""
+
+    name = "independent_metropolis"
+    stats_dtypes_shapes: ClassVar = {"acceptance_rate": (np.float64, [])}
+
+    def __init__(self, vars: list, *, batches: Iterator[Batch], steps: int, **unused: Any) -> None:
+        self.vars, self.steps = vars, steps
+        self.candidates = ((batch, row) for batch in batches for row in range(len(batch.points)))
+        self.kept: list[tuple[np.ndarray, ...]] = []
+        self.tune = True
+
+    def reset_tuning(self) -> None:
+        """PyMC calls this as each chain starts."""
+        self.log_weight = -np.inf
+
+    def step(self, point: dict) -> tuple[dict, list[dict]]:
+        accepted = 0
+        for slack in self.rng.exponential(size=self.steps):
+            batch, row = next(self.candidates)
+            if batch.log_weights[row] + slack >= self.log_weight:
+                self.batch, self.row, self.log_weight = batch, row, batch.log_weights[row]
+                accepted += 1
+        if not self.tune:
+            self.kept.append(tuple(member[self.row].copy() for member in self.batch.marginals))
+        state = _as_point(self.batch.points[self.row], len(point["coefficients"]))
+        return state, [{"acceptance_rate": accepted / self.steps}]
+
+
+def weigh(
+    group: GroupModel, proposal: GroupProposal, estimate: Pooled | Fresh, count: int, rng: np.random.Generator
+) -> Batch:
+    """Independent proposals with their importance weights."""
+    points = proposal.transform(rng.uniform(1e-15, 1, (count, proposal.uniforms_needed)))
+    marginals = estimate(points, int(rng.integers(2**62)))
+    log_weights = group.log_prior(points) + marginals.log_likelihood.sum(axis=1) - proposal.log_density(points)
+    return Batch(points, marginals, np.where(np.isnan(log_weights), -np.inf, log_weights))
+
+
+def run_metropolis(
+    group: GroupModel, proposal: GroupProposal, estimate: Pooled | Fresh, steps: int, rng: np.random.Generator
+) -> Chains:
+    """Chains that keep a draw after every `steps` proposals."""
+    total = group.settings.chains * (WARM_UP + group.settings.draws) * steps
+    weighed = []
+
+    def batches() -> Iterator[Batch]:
+        for part in np.array_split(np.arange(total), -(-total // PROPOSALS_AT_ONCE)):
+            batch = weigh(group, proposal, estimate, len(part), rng)
+            weighed.append((batch.points, batch.log_weights))
+            yield batch
+
+    with interpreted(), group.model as model:
+        step = IndependentMetropolis(model.value_vars, batches=batches(), steps=steps)
+        points, statistics = _sample(group, step, WARM_UP, ["acceptance_rate"], rng)
+    marginals = Marginals(*map(np.array, zip(*step.kept, strict=True)))
+    return Chains(points, marginals, statistics, *map(np.concatenate, zip(*weighed, strict=True)))
+
+
+def run_nuts(group: GroupModel, tuning: Tuning, pooled: Pooled, thin: int, rng: np.random.Generator) -> Chains:
+    """NUTS, for a posterior that no independent proposal matches; it keeps every `thin`-th draw."""
+    trial = weigh(group, tuning.proposal, pooled, PROPOSALS_AT_ONCE, rng)
+    starts = trial.points[: group.settings.chains]
+    with interpreted(), group.build(pooled):
+        # More thinning follows a failed round, and so do shorter steps.
+        step = pm.NUTS(potential=QuadPotentialFull(np.cov(trial.points.T)), target_accept=1 - 0.15 / thin)
+        initial = [{"coefficients": b, "spreads": np.exp(u)} for b, u in zip(*group.design.split(starts), strict=True)]
+        points, statistics = _sample(group, step, NUTS_WARM_UP, ["diverging", "energy"], rng, thin, initial)
+    return Chains(points, pooled(points, int(rng.integers(2**62))), statistics, trial.points, trial.log_weights)
+
+
+def _sample(
+    group: GroupModel,
+    step: Any,
+    warm_up: int,
+    names: list[str],
+    rng: np.random.Generator,
+    thin: int = 1,
+    initial: list[dict] | None = None,
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    chains, draws = group.settings.chains, group.settings.draws
+    trace = pm.sample(
+        draws * thin,
+        tune=warm_up,
+        chains=chains,
+        step=step,
+        initvals=initial,
+        random_seed=int(rng.integers(2**62)),
+        cores=1,
+        blas_cores=None,
+        progressbar=False,
+        compute_convergence_checks=False,
+        return_inferencedata=False,
+    )
+    if trace.nchains < chains or len(trace) < draws * thin:
+        raise KeyboardInterrupt  # PyMC swallows it, and returns what it has.
+    points = np.hstack([trace.get_values("coefficients"), np.log(trace.get_values("spreads"))])[::thin]
+    # The largest of each thinned stretch, so that no divergence is lost.
+    statistics = {name: np.reshape(trace.get_sampler_stats(name), (chains, draws, thin)) for name in names}
+    return points, {name: v.any(axis=2) if v.dtype == bool else v[..., 0] for name, v in statistics.items()}
+
+
+def _as_point(values: np.ndarray, n_coefficients: int) -> dict[str, np.ndarray]:
+    return {"coefficients": values[:n_coefficients], "spreads_log__": values[n_coefficients:]}

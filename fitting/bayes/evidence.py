@@ -1,0 +1,70 @@
+"""Scores for model comparison, from the draws and the pools."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from .cohort import Cohort, Participant
+from .diagnostics import leave_out_weights
+from .marginals import Pooled
+from .mixture import normal_log_densities
+from .pool import Pool
+from .sampling import Run
+from .surrogate import Normals, Surrogate
+from .weights import effective_size, log_sum_exp, normalised, resample, spaced
+
+COMPONENTS = 128
+
+
+def predictive_scores(cohort: Cohort, run: Run) -> tuple[pd.DataFrame, np.ndarray]:
+    """Each participant's scores given everyone else, and the variance (participant, d) of x that the others leave."""
+    points, log_likelihood = run.chains.points, run.chains.marginals.log_likelihood.T
+    log_weights, pareto_k = leave_out_weights(log_likelihood)
+    # A noisy likelihood in the denominator would bias the weights, so only pools can be reweighted.
+    reliable = (
+        (pareto_k <= min(1 - 1 / np.log10(len(points)), 0.7)) & isinstance(run.estimate, Pooled) & (len(cohort) > 1)
+    )
+    weights = [normalised(row) if trusted else None for row, trusted in zip(log_weights, reliable, strict=True)]
+    task = partial(_scores, points=points, surrogate=run.surrogate)
+    rows, variances = zip(*cohort.each(task, "scoring predictions", run.pools, weights), strict=True)
+    table = pd.DataFrame(rows).assign(pareto_k=pareto_k, approximate=~reliable & (len(cohort) > 1))
+    table.loc[reliable, "leave_participant_out"] = log_sum_exp(log_weights + log_likelihood)[reliable]
+    return table, np.array(variances)
+
+
+def marginal_likelihood(run: Run) -> tuple[float, float]:
+    """log p(all data | model) by importance sampling, and its standard error from both proposals and pools."""
+    log_weights, deviation = run.chains.log_weights, run.chains.marginals.deviation.mean(axis=0)
+    from_proposals = 1 / effective_size(normalised(log_weights)) - 1 / len(log_weights)
+    from_pools = (deviation**2).mean() / (len(deviation) - 1)
+    return float(log_sum_exp(log_weights) - np.log(len(log_weights))), float(np.sqrt(from_proposals + from_pools))
+
+
+def _scores(
+    who: Participant, pool: Pool, weights: np.ndarray | None, *, points: np.ndarray, surrogate: Surrogate
+) -> tuple[dict[str, float], np.ndarray]:
+    """What the others predict for x is a mixture of normals, which the pool integrates against the likelihood."""
+    if weights is not None:
+        means, spreads = who.design.population(points[resample(weights, COMPONENTS)], who.index)
+        normals = Normals(means, spreads[:, None] ** 2 * np.eye(means.shape[1]))
+    else:
+        log_spreads = who.design.split(points[spaced(len(points), COMPONENTS)])[1]
+        normals = Normals(*(each[:, 0] for each in surrogate.cavities(log_spreads, np.array([who.index]))))
+    terms = normal_log_densities(pool.points, *normals) + pool.log_weights
+    # Spreads from the full posterior have seen this participant, and dividing by their likelihood undoes that.
+    log_shares = np.zeros(len(terms)) if weights is not None else -log_sum_exp(terms)
+    log_shares -= log_sum_exp(log_shares)
+    joint, shares = log_sum_exp(terms + log_shares[:, None], axis=0), np.exp(log_shares)
+
+    possible = np.isfinite(joint)
+    earlier = joint[possible] - pool.scores[possible, 1]
+    n_held_out = int((who.likelihood.trials.action[who.held_out_from :] >= 0).sum())
+    row = {
+        "leave_participant_out": float(log_sum_exp(joint)),
+        "held_out_run": float(log_sum_exp(joint) - log_sum_exp(earlier)),
+        "n_held_out": n_held_out,
+        "held_out_ess": effective_size(normalised(earlier)),
+    }
+    squares = (normals.means - shares @ normals.means) ** 2 + np.diagonal(normals.covariances, axis1=1, axis2=2)
+    return row, shares @ squares

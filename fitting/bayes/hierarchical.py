@@ -1,0 +1,171 @@
+"""The hierarchical posterior of one model."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from data_schemas import InputError, Output, stream
+from gsr import Likelihood
+
+from .cohort import Cohort, ParticipantsFailed
+from .design import Design, build_design
+from .posterior import draw_groups, group_table, participant_table, posterior_notes
+from .settings import BayesSettings
+from .verdict import (
+    MIN_CONTRACTION,
+    constraint_notes,
+    convergence_note,
+    describe_priors,
+    effect_notes,
+    mixing_faults,
+    pool_faults,
+)
+
+PRIOR_DRAWS = 4000
+
+
+@dataclass(frozen=True)
+class HierarchicalFit:
+    """`tree` holds the draws and all that is said about them; `failures` are the participants left out."""
+
+    tree: xr.DataTree
+    failures: dict[str, str]
+
+    @property
+    def group(self) -> pd.DataFrame:
+        return group_table(self.tree)
+
+    @property
+    def participants(self) -> pd.DataFrame:
+        return participant_table(self.tree)
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.tree.attrs["converged"])
+
+    def __repr__(self) -> str:
+        table = self.group[["parameter", "mean", "sd", "hdi_low", "hdi_high", "ess_bulk", "r_hat"]]
+        left_out = [f"{label} was left out: {message}" for label, message in self.failures.items()]
+        shown = table.to_string(index=False, float_format="{:.3f}".format, formatters={"ess_bulk": "{:.0f}".format})
+        return "\n".join([shown, *posterior_notes(self.tree), *left_out])
+
+
+def fit_hierarchical(
+    likelihoods: Mapping[str, Likelihood],
+    settings: BayesSettings | None = None,
+    *,
+    covariates: pd.DataFrame | None = None,
+    seed: int = 0,
+    jobs: int = 1,
+    out: Output | None = None,
+) -> HierarchicalFit:
+    """Sample the posterior of a group and of each participant in it.
+
+    Args:
+        likelihoods: One per participant, all of the same model.
+        covariates: The columns that `settings.effects` name, indexed by participant.
+        out: Where checkpoints go. The numbers depend on neither this nor `jobs`.
+    """
+    settings, failures = settings or BayesSettings(), dict[str, str]()
+    if not any(likelihood.parameters for likelihood in likelihoods.values()):
+        raise InputError("No free parameter acts on these data, so there is no posterior to sample.")
+    while remaining := {label: each for label, each in likelihoods.items() if label not in failures}:
+        cohort = Cohort.of(remaining, build_design(remaining, covariates, settings), seed, jobs, out or Output())
+        try:
+            return HierarchicalFit(_tree(cohort, _checkpointed(cohort, settings), settings), failures)
+        except ParticipantsFailed as failed:
+            failures |= failed.failures
+    label, message = next(iter(failures.items()))
+    raise InputError(f"No participant could be fitted. {label}: {message}")
+
+
+def _checkpointed(cohort: Cohort, settings: BayesSettings) -> dict[str, np.ndarray]:
+    first, design = cohort.participants[0], cohort.design
+    data = [(who.label, who.identity) for who in cohort.participants]
+    key = ("posterior", cohort.name, data, design, settings, first.seed)
+    return first.out.cached(key, lambda: _sampled(cohort, settings, stream(first.seed, "bayes", cohort.name)))
+
+
+def _sampled(cohort: Cohort, settings: BayesSettings, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """All that takes time, as plain arrays."""
+    # PyMC takes seconds to load, which a resumed fit and a refused formula need not wait for.
+    from .evidence import marginal_likelihood, predictive_scores
+    from .group_model import GroupModel
+    from .sampling import Sampler
+
+    group = GroupModel(cohort.design, settings)
+    run = Sampler(cohort, group, rng).run()
+    evidence, predicted_variance = predictive_scores(cohort, run)
+    marginals = run.chains.marginals
+    return {
+        "points": run.chains.points,
+        "x": marginals.x,
+        "log_likelihood": marginals.log_likelihood,
+        "prior": group.prior_draws(PRIOR_DRAWS, rng),
+        "group": run.group.to_records(index=False),
+        "participants": run.participants.reindex(_everyone(cohort.design)).to_records(index=False),
+        "evidence": evidence.to_records(index=False),
+        "contraction": 1 - marginals.x.var(axis=0) / predicted_variance,
+        "log_evidence": np.array(marginal_likelihood(run)),
+        "variance": marginals.variance.sum(axis=1).mean(),
+        "route": np.array(run.route),
+        "rounds": np.array(run.rounds),
+        **{f"stats_{name}": values for name, values in run.chains.statistics.items()},
+    }
+
+
+def _tree(cohort: Cohort, arrays: Mapping[str, np.ndarray], settings: BayesSettings) -> xr.DataTree:
+    design = cohort.design
+    quantities = design.group_quantities(arrays["points"])
+    group = pd.DataFrame(arrays["group"], index=pd.Index(list(quantities), name="parameter"))
+    effects = {each.name for each in design.coefficients if ":" in each.name}
+    group["p_positive"] = [(draws > 0).mean() if name in effects else np.nan for name, draws in quantities.items()]
+
+    participants = pd.DataFrame(arrays["participants"], index=_everyone(design))
+    participants["contraction"] = arrays["contraction"].ravel()
+    participants.loc[participants["mean"].isna(), "contraction"] = np.nan
+    participants["unconstrained"] = participants["contraction"] < MIN_CONTRACTION
+    acting, shape = participants.dropna(subset="mean"), arrays["contraction"].shape
+
+    groups = draw_groups(cohort, arrays, settings.chains)
+    statistics = {str(name): each.to_numpy() for name, each in groups["sample_stats"].items()}
+    faults = mixing_faults(group, acting, statistics, settings) + pool_faults(group, settings)
+    group_contraction = 1 - design.split(arrays["points"])[0].var(axis=0) / design.prior_sds**2
+    notes = [
+        convergence_note(group, acting, faults, int(arrays["rounds"]), settings),
+        *effect_notes(design, group),
+        *constraint_notes(design, participants["contraction"].to_numpy().reshape(shape), group_contraction),
+    ]
+
+    ids = list(design.participant_ids)
+    groups["group_summary"] = _dataset(group, parameter=list(quantities))
+    groups["participant_summary"] = _dataset(
+        participants, participant_id=ids, parameter=[each.name for each in design.dimensions]
+    )
+    groups["evidence"] = _dataset(pd.DataFrame(arrays["evidence"]), participant_id=ids)
+    tree = xr.DataTree.from_dict(groups)
+    tree.attrs = {
+        "model": cohort.name,
+        "converged": int(not faults),
+        "sampler": str(arrays["route"]),
+        "likelihood_variance": float(arrays["variance"]),
+        "log_evidence": float(arrays["log_evidence"][0]),
+        "log_evidence_se": float(arrays["log_evidence"][1]),
+        "notes": json.dumps(notes),
+        "priors": json.dumps(describe_priors(design, settings)),
+        "settings": settings.model_dump_json(),
+    }
+    return tree
+
+
+def _everyone(design: Design) -> pd.MultiIndex:
+    return pd.MultiIndex.from_product([design.participant_ids, [each.name for each in design.dimensions]])
+
+
+def _dataset(table: pd.DataFrame, **coordinates: list[str]) -> xr.Dataset:
+    shape = [len(labels) for labels in coordinates.values()]
+    return xr.Dataset({name: (list(coordinates), table[name].to_numpy().reshape(shape)) for name in table}, coordinates)

@@ -1,0 +1,115 @@
+"""Each participant's likelihood with their own x integrated out, at many group-level points at once.
+
+`Pooled` reweights stored points and never runs the model. Where a spread is too small for any pool to resolve, `Fresh`
+runs the model on new points for every group-level point; it is unbiased, so Metropolis with it is still exact.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .cohort import Cohort, Participant
+from .exploration import FREEDOM, proposal_for
+from .mixture import moments, student_log_density
+from .pool import PARTS, Pool, extend
+from .reweighting import LOG_TWO_PI, Reweighter
+from .surrogate import Surrogate
+from .weights import choose, log_sum_exp, normalised
+
+
+class Marginals(NamedTuple):
+    """Every member has the group-level point as its first axis."""
+
+    log_likelihood: np.ndarray  # (n, participant)
+    x: np.ndarray  # (n, participant, d): a draw from each participant's posterior given the point
+    variance: np.ndarray  # (n, participant): of the Monte Carlo error in log_likelihood
+    deviation: np.ndarray  # (n, PARTS): how the summed log-likelihood would differ with one part of the pools
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """Marginal likelihoods as weighted sums over fixed pools."""
+
+    cohort: Cohort
+    pools: Sequence[Pool]
+
+    def __call__(self, points: np.ndarray, label: int) -> Marginals:
+        return _gathered(self.cohort.each(partial(_from_pool, points=points, label=label), "sampling", self.pools))
+
+    def refined(self, points: np.ndarray, variances: np.ndarray) -> "Pooled":
+        """Pools of about twice the worth at these posterior points; the noisiest participants get the most."""
+        growth = np.clip(variances / variances.mean(), 0.25, 2)
+        return replace(
+            self, pools=self.cohort.each(partial(_grown, points=points), "growing pools", self.pools, growth)
+        )
+
+
+@dataclass(frozen=True)
+class Fresh:
+    """Marginal likelihoods from new draws around the surrogate's posterior at each point."""
+
+    cohort: Cohort
+    surrogate: Surrogate
+    particles: int = 2
+
+    def __call__(self, points: np.ndarray, label: int) -> Marginals:
+        task = partial(_from_particles, points=points, label=label, count=self.particles)
+        return _gathered(self.cohort.each(task, "sampling", self.surrogate.precisions, self.surrogate.shifts))
+
+    def refined(self, points: np.ndarray, variances: np.ndarray) -> "Fresh":
+        """Twice the draws."""
+        return replace(self, particles=2 * self.particles)
+
+
+def _from_pool(who: Participant, pool: Pool, *, points: np.ndarray, label: int) -> Marginals:
+    uniforms = who.rng("choose", label).random(len(points))
+    log_likelihood, shares, chosen = Reweighter(pool).integrate(*who.design.population(points, who.index), uniforms)
+    deviation = PARTS * shares - 1
+    return Marginals(log_likelihood, pool.points[chosen], _variance_of_mean(deviation), deviation)
+
+
+def _grown(who: Participant, pool: Pool, growth: float, *, points: np.ndarray) -> Pool:
+    # The proposal that minimises the mean variance is the root mean square of the posteriors that it must serve.
+    means, spreads = who.design.population(points, who.index)
+    reweighter, squares = Reweighter(pool), np.zeros(len(pool))
+    for population in zip(means, spreads, strict=True):
+        squares += reweighter.posterior(*population)[1] ** 2
+    mean, covariance = moments(means, normalised(np.zeros(len(means))))
+    with np.errstate(divide="ignore"):
+        proposal = proposal_for(pool, np.log(squares) / 2, mean, covariance + np.diag((spreads**2).mean(axis=0)))
+    return extend(pool, proposal, growth * len(pool), who.scores, who.rng("pool", len(pool)))
+
+
+def _from_particles(
+    who: Participant, precision: np.ndarray, shift: np.ndarray, *, points: np.ndarray, label: int, count: int
+) -> Marginals:
+    rng, n, d = who.rng("particles", label), len(points), len(shift)
+    means, spreads = who.design.population(points, who.index)
+    # Everything is in units of the spreads, which keeps it exact however small they are.
+    inverse_root = np.linalg.inv(np.linalg.cholesky(np.eye(d) + spreads[:, :, None] * precision * spreads[:, None]))
+    pull = (spreads * (shift - means @ precision))[:, None] @ inverse_root.mT
+    noise = rng.standard_normal((n, count, d)) / np.sqrt(rng.chisquare(2 * FREEDOM, (n, count, 1)) / (2 * FREEDOM))
+    standard = (pull + noise) @ inverse_root
+    x = means[:, None] + spreads[:, None] * standard
+    log_volume = np.log(np.diagonal(inverse_root, axis1=1, axis2=2)).sum(axis=1, keepdims=True)
+    log_proposal = student_log_density((noise**2).sum(axis=2), d, 2 * FREEDOM) - log_volume
+    log_population = -((standard**2).sum(axis=2) + d * LOG_TWO_PI) / 2
+    log_likelihood = np.maximum(who.log_likelihood(x.reshape(-1, d)).reshape(n, count), -1e12)
+    log_weights = log_likelihood + log_population - log_proposal
+    log_totals = log_sum_exp(log_weights)
+    shares = np.exp(log_weights - log_totals[:, None])
+    chosen = x[np.arange(n), choose(shares, rng.random(n))]
+    # This noise is new at every step, so the chains' own ESS accounts for it and no deviation persists.
+    return Marginals(log_totals - np.log(count), chosen, _variance_of_mean(count * shares - 1), np.zeros((n, PARTS)))
+
+
+def _variance_of_mean(deviations: np.ndarray) -> np.ndarray:
+    return (deviations**2).mean(axis=1) / (deviations.shape[1] - 1)
+
+
+def _gathered(results: Sequence[Marginals]) -> Marginals:
+    *members, deviation = (np.stack(member, axis=1) for member in zip(*results, strict=True))
+    return Marginals(members[0], members[1], members[2], deviation.sum(axis=1))

@@ -1,0 +1,53 @@
+"""Trialwise outputs as posterior means, and how much their time courses depend on the draw."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from gsr import Likelihood
+
+from .verdict import Note
+
+STABLE = 0.9
+
+
+def average_over_draws(likelihood: Likelihood, theta: np.ndarray) -> tuple[pd.DataFrame, dict[str, float]]:
+    """Each output's mean and SD over the draws `theta`, a row per trial; and the participant's summary numbers."""
+    outputs = likelihood.outputs(theta)
+    means = {name: draws.mean(axis=0) for name, draws in outputs.items()}
+    sds = {f"{name}_sd": draws.std(axis=0, ddof=1) for name, draws in outputs.items()}
+    with np.errstate(divide="ignore"):
+        log_likelihood = np.nansum(np.log(outputs["p_choice"]), axis=1)
+    summary = {
+        "log_likelihood": float(log_likelihood.mean()),
+        "log_likelihood_at_mean": float(likelihood(theta.mean(axis=0, keepdims=True))[0]),
+        "n_trials": likelihood.n_trials,
+    }
+    stability = {f"stability_{name}": _stability(outputs[name]) for name in likelihood.model.outputs}
+    return pd.DataFrame(means | sds), summary | stability
+
+
+def stability_notes(stability: Mapping[str, pd.Series]) -> list[Note]:
+    """Sentences on each output's stability over participants."""
+    known = {name: values.dropna() for name, values in stability.items() if values.notna().any()}
+    if not known:
+        return []
+    listed = ", ".join(f"{name} {each.median():.3f} (lowest {each.min():.3f})" for name, each in known.items())
+    notes = [Note(f"Median correlation of a single draw's time course with the posterior mean: {listed}.")]
+    if shaky := [name for name, each in known.items() if each.median() < STABLE]:
+        text = f"The time course of {', '.join(shaky)} depends on parameters that the data leave open, so it is a noisy regressor."
+        notes.append(Note(text, is_warning=True))
+    return notes
+
+
+def _stability(draws: np.ndarray) -> float:
+    """The mean correlation of a draw's time course with the mean one; NaN for an output that never varies."""
+    defined = draws[:, np.isfinite(draws).all(axis=0)]
+    if defined.shape[1] < 3:
+        return np.nan
+    centred = defined - defined.mean(axis=1, keepdims=True)
+    mean = centred.mean(axis=0)
+    norms = np.linalg.norm(centred, axis=1) * np.linalg.norm(mean)
+    varying = np.ptp(defined, axis=1) > 0
+    return float((centred[varying] @ mean / norms[varying]).mean()) if varying.any() else np.nan
