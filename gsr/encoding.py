@@ -1,0 +1,121 @@
+"""From a study's trial table to the arrays that models run on."""
+
+import numpy as np
+import pandas as pd
+
+from data_schemas import InputError, Study
+from gsr.trials import Trials
+
+
+def encode(study: Study, participant_id: str, table: pd.DataFrame | None = None) -> Trials:
+    """One participant's trials. Pass their `table` if it has been read already."""
+    table = study.trials_of(participant_id) if table is None else table
+    actions = pd.Index(study.actions)
+    if len(actions) < 2:
+        raise InputError(f"A choice needs two actions, but the responses are {list(actions)}. Declare `actions`.")
+    instances, session = np.unique(table["instance"].to_numpy(int), return_inverse=True)
+    stimulus, stimuli = _stimuli(table, session, study.settings.stimuli)
+    action = actions.get_indexer(table["response"])
+    taken = action[:, None] == np.arange(len(actions))
+    offered = np.ones(taken.shape, bool)
+    if "options" in table:
+        codes, menus = pd.factorize(table["options"])
+        offered = np.array([*(actions.isin(menu.split("|")) for menu in menus), offered[0]])[codes]
+
+    feedback = _numbers(table, "feedback")
+    right = _right_actions(table, actions, session, stimulus, action)
+    feedback_by_action, unplayable = _feedback_by_action(feedback, taken, right)
+    outcome_by_action, forgone_by_action = feedback_by_action, np.full(taken.shape, np.nan)
+    if study.settings.learn_from == "reward":
+        outcome_by_action, forgone_by_action, unplayable = _rewards_by_action(
+            table, taken, offered, feedback_by_action, study.outcome_range, unplayable
+        )
+    new_run = (np.diff(pd.factorize(table["source"])[0], prepend=-1) != 0) | (np.diff(session, prepend=-1) != 0)
+    return Trials(
+        stimulus,
+        action,
+        session,
+        np.cumsum(new_run) - 1,
+        offered,
+        feedback_by_action,
+        outcome_by_action,
+        forgone_by_action,
+        instances,
+        stimuli,
+        tuple(actions),
+        study.outcome_range,
+        study.settings.carry_over_runs,
+        unplayable,
+    )
+
+
+def _numbers(table: pd.DataFrame, column: str) -> np.ndarray:
+    return table[column].to_numpy(float, na_value=np.nan) if column in table else np.full(len(table), np.nan)
+
+
+def _stimuli(
+    table: pd.DataFrame, session: np.ndarray, declared: object
+) -> tuple[np.ndarray, tuple[tuple[str, ...], ...]]:
+    """Each session's stimuli, and each trial's place among them."""
+    shown = table["stimulus"].to_numpy(object, na_value=None) if "stimulus" in table else np.full(len(table), None)
+    stimulus, stimuli = np.zeros(len(table), int), []
+    for index in range(session.max() + 1):
+        rows = session == index
+        labels = tuple(declared or sorted(set(shown[rows]) - {None}) or ("",))
+        # Only a missed trial, which teaches nothing, can lack a stimulus.
+        stimulus[rows] = pd.Index(labels).get_indexer(shown[rows]).clip(0)
+        stimuli.append(labels)
+    return stimulus, tuple(stimuli)
+
+
+def _right_actions(
+    table: pd.DataFrame, actions: pd.Index, session: np.ndarray, stimulus: np.ndarray, action: np.ndarray
+) -> np.ndarray:
+    """Each trial's right action, or −1: as given, or where feedback leaves one alone for its stimulus and context."""
+    if "correct_response" in table:
+        return actions.get_indexer(table["correct_response"])
+    if "context" not in table:
+        return np.full(len(table), -1)
+    context, feedback = pd.factorize(table["context"])[0], _numbers(table, "feedback")
+    cell = np.unique(np.column_stack([session, stimulus, context]), axis=0, return_inverse=True)[1].ravel()
+    told = (action >= 0) & ~np.isnan(feedback)
+    contradicts = (action[told, None] == np.arange(len(actions))) != (feedback[told, None] == 1)
+    ruled_out = np.zeros((cell.max() + 1, len(actions)), bool)
+    np.logical_or.at(ruled_out, cell[told], contradicts)
+    return np.where(((~ruled_out).sum(axis=1) == 1)[cell] & (context >= 0), ruled_out.argmin(axis=1)[cell], -1)
+
+
+def _feedback_by_action(feedback: np.ndarray, taken: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, str]:
+    """A trial whose feedback misled the participant misleads the model too, whatever it chooses."""
+    is_right = right[:, None] == np.arange(taken.shape[1])
+    truthful = (taken & is_right).any(axis=1) == (feedback == 1)
+    told = taken.any(axis=1) & ~np.isnan(feedback)
+    others = np.where((told & (right >= 0))[:, None], is_right == truthful[:, None], np.nan)
+    unknown = (told & (right < 0)).any()
+    return np.where(taken, feedback[:, None], others), "the column `correct_response` is needed." if unknown else ""
+
+
+def _rewards_by_action(
+    table: pd.DataFrame,
+    taken: np.ndarray,
+    offered: np.ndarray,
+    feedback_by_action: np.ndarray,
+    outcome_range: tuple[float, float],
+    unplayable: str,
+) -> tuple[np.ndarray, np.ndarray, str]:
+    reward, forgone, stake = (_numbers(table, name)[:, None] for name in ("reward", "forgone_reward", "stake"))
+    low, high = outcome_range
+    if np.isin(reward[~np.isnan(reward)], outcome_range).all():
+        stake = np.full_like(reward, high)
+    from_feedback = np.where(feedback_by_action == 1, stake, np.where(feedback_by_action == 0, low, np.nan))
+    shown = ~np.isnan(forgone) & (offered.sum(axis=1, keepdims=True) == 2)
+    outcomes = np.where(taken, reward, np.where(shown, forgone, from_feedback))
+    needed = offered & taken.any(axis=1, keepdims=True) & ~np.isnan(reward)
+    missing = "the column `forgone_reward` is needed, or `correct_response` with `stake`."
+    # Outcomes are enough for a model that learns from them, but one that needs feedback must still have it.
+    reason = missing if np.isnan(outcomes[needed]).any() else ""
+    if unplayable and not reason:
+        np.copyto(
+            feedback_by_action, np.where(np.isnan(outcomes), np.nan, outcomes > np.mean(outcome_range)), where=~taken
+        )
+    return outcomes, np.where(shown, np.where(taken, forgone, reward), np.nan), reason

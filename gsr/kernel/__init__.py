@@ -1,0 +1,1 @@
+"""The compiled machinery that runs any model: SIMD numbers, the trial loop and the choice rule."""

@@ -1,0 +1,119 @@
+"""What a model's author writes: declarations, and one forward step."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from gsr.parameter import BETA, Parameter
+
+if TYPE_CHECKING:
+    from gsr.trials import Trials
+
+
+class Session(NamedTuple):
+    """What a learner knows when it starts. Stimuli and actions are numbered from 0, sessions from 1."""
+
+    n_stimuli: int
+    n_actions: int
+    number: int
+    outcome_midpoint: float
+
+
+class Trial(NamedTuple):
+    """An answered trial with feedback.
+
+    `feedback` is 1 or 0. `outcome` is the reward if the study learns from rewards, else the feedback. `unchosen` is the
+    other action where exactly two were offered, else −1, and `forgone` its outcome if that was shown, else NaN.
+    """
+
+    stimulus: int
+    action: int
+    feedback: float
+    outcome: float
+    unchosen: int
+    forgone: float
+
+
+class Learner:
+    """Subclass this, declare `parameters` and `outputs`, and write `start`, `value` and `learn`.
+
+    The static methods are compiled by numba, so they may use loops, `math` and most of NumPy. Each receives `p`, which
+    has every parameter and option as an attribute. The choice rule (`beta`, `lapse`, stickiness) is added for you.
+    """
+
+    parameters: ClassVar[tuple[Parameter, ...]] = ()
+    outputs: ClassVar[tuple[str, ...]] = ()
+    options: ClassVar[Mapping[str, float]] = {}
+    """Settings that are never fitted, with their defaults; `--fix` changes them."""
+    beta: ClassVar[Parameter] = BETA
+    """The inverse temperature's declaration, for outcomes that span 1."""
+    learns_from_outcome: ClassVar[bool] = True
+    """False if `learn` reads `trial.feedback` and never `trial.outcome`."""
+    variant: ClassVar[str] = ""
+    """How a fit names this learner, if `suited_to` chooses among several."""
+    uses_lanes: ClassVar[bool] = False
+    """Whether the step is written on `gsr.kernel.lanes`, for several parameter sets at once."""
+
+    @staticmethod
+    def start(p: Any, session: Session, memory: np.ndarray) -> Any:
+        """Return a fresh state: an array, or a tuple of arrays."""
+        raise NotImplementedError
+
+    @staticmethod
+    def value(state: Any, p: Any, stimulus: int, action: int) -> Any:
+        """Return the value of an action, before the choice."""
+        raise NotImplementedError
+
+    @staticmethod
+    def learn(state: Any, p: Any, trial: Trial) -> Any:
+        """Change the state in place, and return a tuple with one float for each of `outputs`."""
+        raise NotImplementedError
+
+    @staticmethod
+    def wait(state: Any, p: Any) -> None:
+        """Change the state on a trial without response or without feedback."""
+
+    @staticmethod
+    def finish(state: Any, p: Any, memory: np.ndarray) -> None:
+        """At a session's end, write to `memory` what later sessions may read. It starts as zeros."""
+
+    @staticmethod
+    def inspect(state: Any, picture: np.ndarray) -> None:
+        """Write a picture of the state after a trial, for `Likelihood.pictures`."""
+
+    @classmethod
+    def memory_size(cls, trials: Trials, settings: Mapping[str, float]) -> int:
+        """How many numbers `memory` holds."""
+        return 0
+
+    @classmethod
+    def declare(cls, settings: Mapping[str, float]) -> tuple[Parameter, ...]:
+        """The parameters in use under these options."""
+        return cls.parameters
+
+    @classmethod
+    def check_options(cls, settings: Mapping[str, float]) -> None:
+        """Raise InputError if an option has an impossible value."""
+
+    @classmethod
+    def suited_to(cls, trials: Trials, settings: Mapping[str, float]) -> type[Learner]:
+        """The learner to run on these trials. Raise InputError, with the reason, if there is none."""
+        return cls
+
+    @classmethod
+    def idle(cls, trials: Trials, settings: Mapping[str, float]) -> set[str]:
+        """The parameters that cannot act on these trials, given the options and fixed values in `settings`."""
+        return set()
+
+    @classmethod
+    def is_smooth(cls, settings: Mapping[str, float]) -> bool:
+        """Whether the likelihood has second derivatives."""
+        return True
+
+    @classmethod
+    def coincides(cls, other: type[Learner], values: Mapping[str, float]) -> bool:
+        """Whether `other` behaves as this learner does at these values."""
+        return other is cls

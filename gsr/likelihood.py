@@ -1,0 +1,202 @@
+"""A model on one participant's trials, for many parameter sets at once."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+from numba.core.errors import NumbaError
+from numpy.typing import ArrayLike
+
+from data_schemas import InputError
+from gsr.choice_search import maximise_choice_rule
+from gsr.kernel.choice_rule import CHOICE_PARAMETERS, score
+from gsr.kernel.blocks import from_lanes, padded, to_lanes
+from gsr.kernel.lanes import WIDTH
+from gsr.kernel.trial_loop import Player, compile_loop
+from gsr.model import Model
+from gsr.trials import Trials
+
+_CHUNK_BYTES = 2**21  # Values are scored while they are still in cache.
+_FOLLOWER = Player(np.empty((0, 0)), np.empty((0, 0)), np.empty((0, 0, 0)), np.empty((0, 0), np.int64))
+_NO_TERMS, _NO_OUTPUTS, _NO_PICTURES = np.empty((0, 0, WIDTH)), np.empty((0, 0, 0, WIDTH)), np.empty((0, 0))
+
+Fields = dict[str, np.ndarray]
+
+
+class Likelihood:
+    """The log-likelihood of one participant's choices, and everything else that a pass over their trials gives.
+
+    `theta` holds natural-scale values of `parameters`: (n, d), or (n, sessions, d) for one set per session. Calls
+    release the GIL. A run that turns non-finite scores −∞.
+
+    Attributes:
+        parameters: The free parameters that can act on these trials.
+        idle: The names of those that cannot.
+        n_trials: How many trials were answered.
+    """
+
+    def __init__(self, model: Model, trials: Trials) -> None:
+        self.model, self.trials, self.n_trials = model, trials, trials.n_answered
+        try:
+            self.learner = model.learner.suited_to(trials, model.fixed)
+        except InputError as error:
+            raise InputError(f"The model {model.name} does not suit these data: {error}") from None
+        idle = model.idle(trials)
+        self.parameters = tuple(parameter for parameter in model.parameters if parameter.name not in idle)
+        self.idle = tuple(parameter.name for parameter in model.parameters if parameter.name in idle)
+        self._line, self._choices = trials.timeline(self.learner.learns_from_outcome), trials.choices()
+        lanes = (WIDTH,) if self.learner.uses_lanes else ()
+        fields = [(parameter.name, float, lanes) for parameter in self.learner.parameters]
+        self._record = np.dtype([*fields, *((name, float, ()) for name in self.learner.options)] or [("none", float)])
+
+    def __repr__(self) -> str:
+        return f"Likelihood({self.model.name} on {self.trials!r})"
+
+    def __call__(self, theta: ArrayLike) -> np.ndarray:
+        """The summed log-likelihood of each set, (n,)."""
+        parts = [self._score(self._learn(fields), fields)[:, 0] for fields in self._chunks(theta)]
+        return np.concatenate(parts)[: len(np.asarray(theta))]
+
+    def per_trial(self, theta: ArrayLike) -> np.ndarray:
+        """log p of each trial's choice, (n, trials); 0 on missed trials."""
+        parts = [self._terms(self._learn(fields), fields) for fields in self._chunks(theta)]
+        return np.concatenate(parts)[: len(np.asarray(theta))]
+
+    def with_choices(self, theta: ArrayLike, choice: ArrayLike) -> np.ndarray:
+        """Learn once for each set, and score m settings of the choice-only parameters for each, (n, m).
+
+        `choice` is (n, m, c) or (n, m, sessions, c), in the order of `parameters`.
+        """
+        settings = np.asarray(choice, dtype=float)
+        settings = padded(settings if settings.ndim == 4 else settings[:, :, None])
+        names = [parameter.name for parameter in self.parameters if parameter.choice_only]
+        parts, done = [], 0
+        for fields in self._chunks(theta):
+            mine = settings[done : (done := done + len(fields["beta"]))]
+            parts.append(self._score(self._learn(fields), fields, {name: mine[..., i] for i, name in enumerate(names)}))
+        return np.concatenate(parts)[: len(np.asarray(theta))]
+
+    def best_choices(self, theta: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """(n, d) sets with their choice-only parameters moved to their ML values, and the log-likelihoods there."""
+        best = np.array(theta, dtype=float)
+        free = {p.name: column for column, p in enumerate(self.parameters) if p.choice_only}
+        settings, totals = [], []
+        for fields in self._chunks(best):
+            start = np.stack([fields[name][:, 0] for name in CHOICE_PARAMETERS], axis=1)
+            found = maximise_choice_rule(
+                self._choices, self._learn(fields), start, [self.parameters[i] for i in free.values()]
+            )
+            settings.append(found[0])
+            totals.append(found[1])
+        for name, column in free.items():
+            best[:, column] = np.concatenate(settings)[: len(best), CHOICE_PARAMETERS.index(name)]
+        return best, np.concatenate(totals)[: len(best)]
+
+    def outputs(self, theta: ArrayLike) -> dict[str, np.ndarray]:
+        """`p_choice` and the model's outputs, each (n, trials); NaN where undefined."""
+        parts = []
+        for fields in self._chunks(theta):
+            signals = np.full((len(fields["beta"]) // WIDTH, len(self.trials), len(self.model.outputs), WIDTH), np.nan)
+            terms = self._terms(self._learn(fields, outputs=signals), fields)
+            p_choice = np.where(self.trials.action >= 0, np.exp(terms), np.nan)
+            parts.append(np.concatenate([p_choice[..., None], from_lanes(signals)], axis=2))
+        joined = np.concatenate(parts)[: len(np.asarray(theta))]
+        return {name: joined[..., i] for i, name in enumerate(("p_choice", *self.model.outputs))}
+
+    def pictures(self, theta_row: ArrayLike, size: int) -> np.ndarray:
+        """What the learner's `inspect` writes after each trial, (trials, size)."""
+        pictures = np.zeros((len(self.trials), size))
+        self._learn(next(self._chunks(np.asarray(theta_row)[None])), pictures=pictures)
+        return pictures
+
+    def play(self, theta: ArrayLike, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The model's own actions on this schedule, and the feedback to them, each (n, trials).
+
+        It misses the trials that the participant missed, and gets no feedback where they got none.
+        """
+        self.trials.check_playable()
+        sets = np.asarray(theta, dtype=float)
+        # Sets that choose differently cannot share a step, so each fills every lane of its own.
+        copies = WIDTH if self.learner.uses_lanes else 1
+        session, parts = self.trials.session, []
+        for fields in self._chunks(sets.repeat(copies, axis=0)):
+            beta, gain, lapse, kappa = (
+                fields[name][::copies, session] for name in ("beta", "beta_gain", "lapse", "kappa")
+            )
+            attends = rng.random(lapse.shape) >= lapse
+            gumbel = rng.gumbel(size=(*lapse.shape, len(self.trials.actions)))
+            weights = (np.ascontiguousarray(weight * attends) for weight in (beta * gain, kappa))
+            player = Player(next(weights), next(weights), gumbel, np.empty(lapse.shape, np.int64))
+            if not np.isfinite(self._learn(fields, player=player)).all():
+                raise InputError(f"The model {self.model.name} reaches non-finite values with these parameters.")
+            parts.append(player.actions)
+        actions = np.concatenate(parts)[: len(sets)]
+        return actions, self.trials.received(self.trials.feedback_by_action, actions)
+
+    def simulate(self, theta_row: ArrayLike, rng: np.random.Generator) -> Trials:
+        """One free-running pass, as data to fit."""
+        return replace(self.trials, action=self.play(np.asarray(theta_row)[None], rng)[0][0])
+
+    def as_theta(self, values: Mapping[str, ArrayLike]) -> np.ndarray:
+        """One set, (sessions, d), from values by name. Each is a number, or one for each session."""
+        theta = np.empty((len(self.trials.instances), len(self.parameters)))
+        for column, parameter in enumerate(self.parameters):
+            theta[:, column] = values.get(parameter.name, np.nan)
+            if np.isnan(theta[:, column]).any():
+                raise InputError(f"The model {self.model.name} needs a value for {parameter.name}.")
+        return theta
+
+    def _chunks(self, theta: ArrayLike) -> Iterator[Fields]:
+        """The model's fields, each (set, session), for whole blocks of sets."""
+        sets = np.asarray(theta, dtype=float)
+        if sets.ndim not in (2, 3) or sets.shape[-1] != len(self.parameters):
+            names = ", ".join(parameter.name for parameter in self.parameters)
+            raise InputError(f"theta needs a row for each set and a column for each of: {names}. Got {sets.shape}.")
+        sets = padded(sets if sets.ndim == 3 else sets[:, None])
+        size = WIDTH * max(1, _CHUNK_BYTES // (self.trials.offered.size * 8 * WIDTH))
+        for begin in range(0, len(sets), size):
+            chunk = sets[begin : begin + size]
+            values = {parameter.name: chunk[..., i] for i, parameter in enumerate(self.parameters)}
+            named = self.model.by_session(values, self.trials.instances)
+            table = np.empty((len(named), len(chunk), len(self.trials.instances)))
+            for row, value in zip(table, named.values(), strict=True):
+                row[:] = value
+            yield dict(zip(named, table, strict=True))
+
+    def _learn(
+        self,
+        fields: Fields,
+        player: Player = _FOLLOWER,
+        outputs: np.ndarray = _NO_OUTPUTS,
+        pictures: np.ndarray = _NO_PICTURES,
+    ) -> np.ndarray:
+        """Run the loop; returns action values times β's gain, (block, trial, action, lane)."""
+        n_sets, n_sessions = fields["beta"].shape
+        lanes = WIDTH if self.learner.uses_lanes else 1
+        records = np.zeros((n_sets // lanes, n_sessions), self._record)
+        for name in (*(parameter.name for parameter in self.learner.parameters), *self.learner.options):
+            records[name] = to_lanes(fields[name]) if self._record[name].shape else fields[name][::lanes]
+        memories = np.zeros((len(records), self.learner.memory_size(self.trials, self.model.fixed) * lanes))
+        values = np.empty((n_sets // WIDTH, *self.trials.offered.shape, WIDTH))
+        try:
+            compile_loop(self.learner)(self._line, records, memories, player, values, outputs, pictures)
+        except (NumbaError, IndexError, ValueError) as error:
+            raise InputError(f"The model {self.model.name} could not be run: {error}") from error
+        if (fields["beta_gain"] != 1).any():
+            values *= to_lanes(fields["beta_gain"])[:, self.trials.session, None]
+        return values
+
+    def _score(
+        self, values: np.ndarray, fields: Fields, settings: Fields | None = None, terms: np.ndarray = _NO_TERMS
+    ) -> np.ndarray:
+        """Summed log-likelihoods (set, m), where `settings` (set, m, session) override the fields."""
+        columns = ((settings or {}).get(name, fields[name][:, None]) for name in CHOICE_PARAMETERS)
+        stacked = to_lanes(np.stack(np.broadcast_arrays(*columns, fields["beta"][:, None])[:3], axis=-1))
+        totals = np.empty((*stacked.shape[:2], WIDTH))
+        score(self._choices, values, stacked, totals, terms)
+        return from_lanes(totals)
+
+    def _terms(self, values: np.ndarray, fields: Fields) -> np.ndarray:
+        terms = np.zeros((*values.shape[:2], WIDTH))
+        self._score(values, fields, terms=terms)
+        return from_lanes(terms)

@@ -1,0 +1,130 @@
+"""A model: a learner, the choice rule, and what is held fixed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from data_schemas import InputError
+from gsr.kernel.choice_rule import CHOICE_PARAMETERS
+from gsr.learner import Learner
+from gsr.parameter import Parameter
+from gsr.trials import Trials
+
+SLOPE = "_slope"
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """Build it with `get_model`.
+
+    Attributes:
+        declared: Every parameter, fixed or not. One called `x_slope` is the change in x per session, on x's
+            unconstrained scale.
+        fixed: The options, and the parameters that are not fitted.
+        links: The learner's parameters that take their value from another.
+        source: A hash of the code that defines the learner.
+    """
+
+    name: str
+    learner: type[Learner]
+    declared: tuple[Parameter, ...]
+    fixed: Mapping[str, float]
+    source: str
+    links: Mapping[str, str] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        fixed = ", ".join(f"{name}={value:g}" for name, value in self.fixed.items() if not np.isnan(value))
+        return (
+            f"Model({self.name}: free {', '.join(p.name for p in self.parameters) or 'none'}; fixed {fixed or 'none'})"
+        )
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """The parameters that are not fixed."""
+        return tuple(parameter for parameter in self.declared if parameter.name not in self.fixed)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The names of the trialwise outputs, besides `p_choice`."""
+        return self.learner.outputs
+
+    @property
+    def smooth(self) -> bool:
+        """Whether the likelihood has second derivatives."""
+        return self.learner.is_smooth(self.fixed)
+
+    @property
+    def identity(self) -> str:
+        """Text that differs whenever the model's results could."""
+        return repr((self.name, self.declared, sorted(self.fixed.items()), self.source))
+
+    def fix(self, **values: float) -> "Model":
+        """The same model with these parameters or options fixed."""
+        fixed = {**self.fixed, **{name: float(value) for name, value in values.items()}}
+        self.learner.check_options(fixed)
+        declared = {parameter.name: parameter for parameter in self.declared}
+        for name, value in values.items():
+            if name in declared:
+                if not declared[name].low <= value <= declared[name].high:
+                    raise InputError(
+                        f"{name} = {value:g} is outside its bounds, {declared[name].low:g} to {declared[name].high:g}."
+                    )
+            elif name not in self.learner.options:
+                known = ", ".join([*declared, *self.learner.options])
+                raise InputError(f"The model {self.name} has no parameter or option {name!r}. It has {known}.")
+            elif not np.isfinite(value):
+                raise InputError(f"The option {name} must be a finite number.")
+        return replace(self, fixed=fixed)
+
+    def idle(self, trials: Trials) -> set[str]:
+        """The declared parameters that cannot act on these trials."""
+        names = {parameter.name for parameter in self.declared}
+        idle = self.learner.idle(trials, self.fixed) & names
+        if len(trials.instances) == 1:
+            idle |= {name for name in names if name.endswith(SLOPE) and name.removesuffix(SLOPE) in names}
+        return idle
+
+    def by_session(self, values: Mapping[str, np.ndarray], instances: np.ndarray) -> dict[str, np.ndarray]:
+        """Everything that the learner and the choice rule read, from the free parameters' (set, session) values.
+
+        `beta_gain` is the factor by which β has grown in each session.
+        """
+        defaults = {parameter.name: parameter.typical for parameter in (*self.learner.parameters, *self.declared)}
+        defaults |= {name: 0.0 for name in defaults if name.endswith(SLOPE) and name.removesuffix(SLOPE) in defaults}
+        given = {"kappa": 0.0, **defaults, **self.fixed, **values}
+        full = {name: np.asarray(value, dtype=float) for name, value in given.items()}
+        full["beta_gain"] = np.exp(full.get("beta" + SLOPE, 0.0) * (instances - 1))
+        for parameter in self.declared:
+            if parameter.name + SLOPE in full and parameter.name not in CHOICE_PARAMETERS:
+                start = parameter.to_unconstrained(full[parameter.name])
+                full[parameter.name] = parameter.to_natural(start + full[parameter.name + SLOPE] * (instances - 1))
+        return full | {name: full[source] for name, source in self.links.items()}
+
+    def session_average(self, values: Mapping[str, float], trials: Trials) -> dict[str, float]:
+        """Values whose learning parameters are their means over these sessions, and have no slope."""
+        averaged = dict(values)
+        known = {name: np.asarray(value) for name, value in values.items() if not np.isnan(value)}
+        full = self.by_session(known, trials.instances)
+        for parameter in self.declared:
+            if parameter.name + SLOPE in full and parameter.name not in CHOICE_PARAMETERS:
+                averaged |= {parameter.name: float(full[parameter.name].mean()), parameter.name + SLOPE: 0.0}
+        return averaged
+
+
+def embed(smaller: Model, larger: Model, values: Mapping[str, float]) -> dict[str, float] | None:
+    """Values of `larger`'s free parameters that reproduce `smaller` at `values`; None if there are none."""
+    given = {"kappa": 0.0, **{name: value for name, value in values.items() if not np.isnan(value)}, **smaller.fixed}
+    given |= {name: given[source] for name, source in smaller.links.items() if source in given}
+    if not smaller.learner.coincides(larger.learner, given):
+        return None
+    for name, source in larger.links.items():
+        if name in given and given.setdefault(source, given[name]) != given[name]:
+            return None
+    declared = {parameter.name for parameter in larger.declared}
+    if any(value != 0 and name not in declared for name, value in given.items() if name == "kappa" or SLOPE in name):
+        return None
+    if any(not np.array_equal(given.get(name, value), value, equal_nan=True) for name, value in larger.fixed.items()):
+        return None
+    embedded = {p.name: given.get(p.name, 0.0 if p.name.endswith(SLOPE) else p.typical) for p in larger.parameters}
+    return embedded if all(p.low <= embedded[p.name] <= p.high for p in larger.parameters) else None

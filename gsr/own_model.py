@@ -1,0 +1,64 @@
+"""Loading a learner from a user's file."""
+
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from types import ModuleType
+
+from data_schemas import InputError
+from gsr.kernel.choice_rule import CHOICE_PARAMETERS
+from gsr.learner import Learner
+from gsr.parameter import Parameter
+
+_RESULT_COLUMNS = {"participant_id", "model", "log_likelihood", "n_trials", "aic", "bic", "beta_gain"}
+_TRIAL_COLUMNS = {
+    *("participant_id", "session", "run", "instance", "source", "stimulus", "response", "feedback", "reward"),
+    *("onset", "duration", "feedback_onset", "response_time", "context", "options", "stimulus_role", "p_choice"),
+}
+
+
+def load_learner(reference: str) -> tuple[type[Learner], str]:
+    """The class named by `path/to/file.py:Name`, and a hash of its file."""
+    file, _, name = reference.rpartition(":")
+    path = Path(file).expanduser()
+    if not path.is_file():
+        raise InputError(f"The model file {path} does not exist.")
+    code = path.read_bytes()
+    learner = getattr(_run(path.resolve(), code), name, None)
+    if learner is None:
+        raise InputError(f"{path} defines no class {name!r}.")
+    return learner, sha256(code).hexdigest()
+
+
+@cache
+def _run(path: Path, code: bytes) -> ModuleType:
+    """The module stays out of sys.modules, so that workers receive its classes whole rather than by name."""
+    module = ModuleType(f"gsr_user_model_{sha256(code).hexdigest()[:12]}")
+    module.__file__ = str(path)
+    try:
+        exec(compile(code, path, "exec"), module.__dict__)
+    except Exception as error:
+        raise InputError(f"{path} could not be run: {type(error).__name__}: {error}") from error
+    return module
+
+
+def check_declarations(learner: type[Learner]) -> None:
+    """Raise InputError unless this is a complete learner whose names clash with nothing."""
+    if not (isinstance(learner, type) and issubclass(learner, Learner)):
+        raise InputError(f"{learner!r} is not a subclass of gsr.Learner.")
+    name = learner.__name__
+    for hook in ("start", "value", "learn"):
+        if getattr(learner, hook) is getattr(Learner, hook):
+            raise InputError(f"{name} needs a static method `{hook}`.")
+    if not isinstance(learner.parameters, tuple | list) or not all(
+        isinstance(p, Parameter) for p in learner.parameters
+    ):
+        raise InputError(f"{name}.parameters must be a tuple of gsr.Parameter; one alone needs a trailing comma.")
+    if isinstance(learner.outputs, str):
+        raise InputError(f"{name}.outputs must be a tuple of names; one alone needs a trailing comma.")
+    names = [*(parameter.name for parameter in learner.parameters), *learner.options]
+    for group, reserved in ((names, {*CHOICE_PARAMETERS, *_RESULT_COLUMNS}), (list(learner.outputs), _TRIAL_COLUMNS)):
+        if taken := [each for each in group if each in reserved or group.count(each) > 1]:
+            raise InputError(f"{name} cannot declare {taken[0]!r}: that name is in use already.")
+    if any(parameter.choice_only for parameter in learner.parameters):
+        raise InputError(f"{name} marks a parameter as choice_only, which only the built-in choice rule's can be.")

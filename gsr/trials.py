@@ -1,0 +1,127 @@
+"""One participant's trials as the arrays that models run on."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from data_schemas import InputError
+from gsr.kernel.choice_rule import Choices
+from gsr.kernel.trial_loop import Timeline
+
+_PER_TRIAL = (
+    "stimulus",
+    "action",
+    "session",
+    "run",
+    "offered",
+    "feedback_by_action",
+    "outcome_by_action",
+    "forgone_by_action",
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trials:
+    """Build it with `encode`. Arrays have a row per trial, and all numbering is from 0.
+
+    Attributes:
+        stimulus: Its index among the session's `stimuli`.
+        action: Its index among `actions`, or −1 on a missed trial.
+        session: Its index among `instances`, the sessions' places in the study (from 1).
+        offered: Which actions were on offer.
+        feedback_by_action, outcome_by_action, forgone_by_action: What each action would have brought: NaN where nothing
+            was shown, and for actions not taken unless the data say.
+        unplayable: Why the model cannot make its own choices on this schedule, if it cannot.
+    """
+
+    stimulus: np.ndarray
+    action: np.ndarray
+    session: np.ndarray
+    run: np.ndarray
+    offered: np.ndarray
+    feedback_by_action: np.ndarray
+    outcome_by_action: np.ndarray
+    forgone_by_action: np.ndarray
+    instances: np.ndarray
+    stimuli: tuple[tuple[str, ...], ...]
+    actions: tuple[str, ...]
+    outcome_range: tuple[float, float] = (0.0, 1.0)
+    carry_over_runs: bool = True
+    unplayable: str = ""
+
+    def __len__(self) -> int:
+        return len(self.action)
+
+    def __repr__(self) -> str:
+        return f"Trials({len(self)} trials, {self.n_answered} answered, {len(self.instances)} sessions)"
+
+    @property
+    def n_answered(self) -> int:
+        """How many trials have a response."""
+        return int((self.action >= 0).sum())
+
+    @property
+    def n_stimuli(self) -> np.ndarray:
+        """How many stimuli each session has."""
+        return np.array([len(labels) for labels in self.stimuli])
+
+    @property
+    def feedback(self) -> np.ndarray:
+        """The feedback to the action taken: 1, 0 or NaN."""
+        return self.received(self.feedback_by_action, self.action)
+
+    def received(self, by_action: np.ndarray, action: np.ndarray) -> np.ndarray:
+        """Pick from a (trial, action) array by `action`, which may have leading axes; NaN on missed trials."""
+        return np.where(action >= 0, by_action[np.arange(len(self)), action], np.nan)
+
+    def head(self, n: int) -> "Trials":
+        """The first n trials, with the same stimuli and actions."""
+        n_sessions = self.session[n - 1] + 1
+        rows = {name: getattr(self, name)[:n] for name in _PER_TRIAL}
+        return replace(self, **rows, instances=self.instances[:n_sessions], stimuli=self.stimuli[:n_sessions])
+
+    def check_playable(self) -> None:
+        """Raise InputError unless the data say what any action would have brought."""
+        if self.unplayable:
+            raise InputError(f"The model cannot make its own choices on these trials: {self.unplayable}")
+
+    def timeline(self, learns_from_outcome: bool) -> Timeline:
+        """The trials as the compiled loop reads them."""
+        signal = self.outcome_by_action if learns_from_outcome else self.feedback_by_action
+        numbers = np.arange(len(self.actions))
+        other = (self.offered @ numbers)[:, None] - numbers
+        return Timeline(
+            _writable(self.stimulus, np.int64),
+            _writable(self.action, np.int64),
+            ~np.isnan(self.received(signal, self.action)),
+            _writable(self.session, np.int64),
+            np.append(np.flatnonzero(self._fresh), len(self)),
+            _writable(self.offered, np.bool_),
+            _writable(self.feedback_by_action, np.float64),
+            _writable(self.outcome_by_action, np.float64),
+            np.where(self.offered.sum(axis=1, keepdims=True) == 2, other, -1),
+            _writable(self.forgone_by_action, np.float64),
+            self.n_stimuli,
+            _writable(self.instances, np.int64),
+            float(np.mean(self.outcome_range)),
+        )
+
+    def choices(self) -> Choices:
+        """The answered trials as the choice rule reads them."""
+        trial = np.flatnonzero(self.action >= 0)
+        action, stretch = self.action[trial].astype(np.int64), np.cumsum(self._fresh)[trial]
+        previous = np.where(np.diff(stretch, prepend=0) == 0, np.roll(action, 1), -1)
+        rival = self.offered[trial] & (np.arange(len(self.actions)) != action[:, None])
+        rivals = np.ascontiguousarray(np.argsort(~rival, axis=1, kind="stable"))
+        repeats = (rivals == previous[:, None]).astype(float) - (action == previous)[:, None]
+        return Choices(trial, self.session[trial].astype(np.int64), action, rival.sum(axis=1), rivals, repeats)
+
+    @property
+    def _fresh(self) -> np.ndarray:
+        """Where the learner starts afresh."""
+        return np.diff(self.session if self.carry_over_runs else self.run, prepend=-1) != 0
+
+
+def _writable(array: np.ndarray, dtype: type) -> np.ndarray:
+    """A copy of one exact type, since numba compiles again for each layout and for read-only arrays."""
+    return np.array(array, dtype=dtype, order="C")
