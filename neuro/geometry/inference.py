@@ -1,0 +1,120 @@
+"""A measured value with its null and interval, and the resampling that gives them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+Seed = int | np.random.Generator
+Tail = Literal["upper", "lower", "both"]
+
+ROUND_OFF = 1e-7  # A draw this close to the observed value ties with it.
+MOST_LISTED_FLIPS = 14
+FLIP_DRAWS = 9999
+UNIT_BOOTSTRAPS = 2000
+
+
+class Undefined(ArithmeticError):
+    """A measure has no value on these data; the message is the reason."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value, its 95% interval, and the null that `test` names. An undefined value is NaN and has a `reason`.
+
+    `null_low` and `null_high` are the null's 5th and 95th percentiles, and `n` counts participants or seeds.
+    """
+
+    value: float = np.nan
+    null_mean: float = np.nan
+    p: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+    null_low: float = np.nan
+    null_high: float = np.nan
+    n: int = 1
+    test: str = ""
+    reason: str = ""
+
+
+def against_null(
+    value: float,
+    null: ArrayLike,
+    test: str,
+    *,
+    interval: Sequence[float] = (np.nan, np.nan),
+    tail: Tail = "upper",
+    exact: bool = False,
+    n: int = 1,
+) -> Estimate:
+    """Place a value among null draws. `exact` says that they list every possibility, the observed one included."""
+    draws = np.asarray(null, dtype=float)
+    draws = draws[np.isfinite(draws)]
+    value, low, high = float(value), float(interval[0]), float(interval[1])
+    if not len(draws):
+        return Estimate(value, low=low, high=high, n=n)
+    excess = {"upper": draws - value, "lower": value - draws, "both": np.abs(draws) - abs(value)}[tail]
+    observed = 0 if exact else 1
+    p = (observed + np.count_nonzero(excess >= -ROUND_OFF)) / (observed + len(draws))
+    null_low, null_high = np.percentile(draws, [5, 95]).tolist()
+    return Estimate(value, float(draws.mean()), float(p), low, high, null_low, null_high, n, test)
+
+
+def across_units(
+    values: ArrayLike, null_means: ArrayLike | None = 0.0, *, tail: Tail = "upper", seed: Seed = 0
+) -> Estimate:
+    """The mean over participants or seeds, with a bootstrap interval and a sign-flip test of value − null mean.
+
+    Units with no value are left out. A two-sided test needs a null mean of 0; None asks for no test.
+    """
+    rng = np.random.default_rng(seed)
+    observed = np.asarray(values, dtype=float)
+    defined = np.isfinite(observed)
+    observed, n = observed[defined], int(defined.sum())
+    if n < 2:
+        return Estimate(float(observed[0])) if n else Estimate(n=0, reason="undefined for every participant or seed")
+    interval = percentile_interval(rng.choice(observed, (UNIT_BOOTSTRAPS, n)).mean(axis=1))
+    if null_means is None:
+        return against_null(observed.mean(), (), "", interval=interval, n=n)
+    chance = np.broadcast_to(np.asarray(null_means, dtype=float), defined.shape)[defined]
+    exact = n <= MOST_LISTED_FLIPS
+    bits = (np.arange(2**n)[:, None] >> np.arange(n)) & 1 if exact else rng.integers(2, size=(FLIP_DRAWS, n))
+    null = chance.mean() + (2 * bits - 1) @ (observed - chance) / n
+    return against_null(observed.mean(), null, "sign flips", interval=interval, tail=tail, exact=exact, n=n)
+
+
+def pool(estimates: Sequence[Estimate], *, tail: Tail = "upper", seed: Seed = 0) -> Estimate:
+    """One estimate for a group, each member set against its own null. A lone member keeps its own test."""
+    defined = [each for each in estimates if np.isfinite(each.value)]
+    if not defined:
+        return Estimate(n=0, reason=estimates[0].reason)
+    if len(defined) == 1:
+        return defined[0]
+    return across_units([each.value for each in defined], [each.null_mean for each in defined], tail=tail, seed=seed)
+
+
+def percentile_interval(draws: ArrayLike) -> tuple[float, float]:
+    """The central 95% of the finite draws."""
+    values = np.asarray(draws, dtype=float)
+    values = values[np.isfinite(values)]
+    low, high = np.percentile(values, [2.5, 97.5]) if len(values) else (np.nan, np.nan)
+    return low, high
+
+
+def jackknife_subsets(n: int, most: int = 16) -> list[np.ndarray]:
+    """What is kept of n items as each of them, or each of `most` interleaved groups, is left out in turn."""
+    groups = min(n, most)
+    return [np.flatnonzero(np.arange(n) % groups != left_out) for left_out in range(groups)]
+
+
+def jackknife_interval(value: float, replicates: ArrayLike, bounds: tuple[float, float]) -> tuple[float, float]:
+    """A 95% t interval from the values on `jackknife_subsets`, cut to the measure's bounds."""
+    values = np.asarray(replicates, dtype=float)
+    if len(values) < 3:
+        return np.nan, np.nan
+    half = stdtrit(len(values) - 1, 0.975) * np.sqrt((len(values) - 1) * values.var())
+    low, high = np.clip([value - half, value + half], *bounds)
+    return low, high

@@ -1,0 +1,72 @@
+"""Patterns as they would be with no structure, and subsets of them for intervals."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .inference import jackknife_subsets
+from .labelled import Patterns
+
+JACKKNIFE_GROUPS = 8
+
+
+def gaussian_means(means: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+    """Sets of condition means at Gaussian positions, with the same centre and total variance as these."""
+    positions = rng.standard_normal((draws, *means.shape))
+    positions -= positions.mean(axis=1, keepdims=True)
+    scale = np.linalg.norm(means - means.mean(axis=0)) / np.linalg.norm(positions, axis=(1, 2), keepdims=True)
+    return means.mean(axis=0) + positions * scale
+
+
+def geometric_null(data: Patterns, rng: np.random.Generator, *, whole_trials: bool = False) -> Patterns:
+    """Conditions as decodable as these, but unrelated: Gaussian means, and each one's residuals with permuted units.
+
+    With `whole_trials` the means are not moved, but permuted with the rest.
+    """
+    means = data.means()
+    units = rng.permuted(np.tile(np.arange(means.shape[1]), (len(means), 1)), axis=1)[data.condition]
+    if whole_trials:
+        return replace(data, values=np.take_along_axis(data.values, units, axis=1))
+    residuals = np.take_along_axis(data.values - means[data.condition], units, axis=1)
+    return replace(data, values=gaussian_means(means, 1, rng)[0][data.condition] + residuals)
+
+
+def shuffled_labels(data: Patterns, rng: np.random.Generator) -> Patterns:
+    """The same rows with their conditions shuffled within each run."""
+    by_run, shuffled = np.argsort(data.run, kind="stable"), np.lexsort((rng.random(len(data.run)), data.run))
+    condition = np.empty_like(data.condition)
+    condition[by_run] = data.condition[shuffled]
+    return replace(data, condition=condition)
+
+
+def null_means(data: Patterns, draws: int, rng: np.random.Generator) -> tuple[np.ndarray, str]:
+    """Sets of condition means under the null that suits these data, and its name."""
+    if not data.has_trials:
+        return gaussian_means(data.means(), draws, rng), "Gaussian means"
+    shape = (draws, len(data.labels), data.values.shape[1])
+    if not (data.correlated and data.n_runs > 1):
+        return np.reshape([shuffled_labels(data, rng).means() for _ in range(draws)], shape), "shuffled labels"
+    # Slow noise is shared by the conditions of one block, and looks like a code for it. Shuffling would remove that
+    # from the null alone; negating whole runs keeps it.
+    centres = np.array([data.values[data.run == run].mean(axis=0) for run in range(data.n_runs)])[data.run]
+    signs = rng.choice([-1.0, 1.0], (draws, data.n_runs))[:, data.run, None]
+    flipped = [replace(data, values=centres + sign * (data.values - centres)).means() for sign in signs]
+    return np.reshape(flipped, shape), "run sign flips"
+
+
+def jackknife_patterns(data: Patterns) -> list[Patterns]:
+    """The patterns less each run in turn or, with one run, less a share of each condition's trials.
+
+    Empty where that would leave too little to cross-validate.
+    """
+    if data.n_runs > 1:
+        block = data.run
+    else:
+        block = np.empty_like(data.run)
+        for condition, count in enumerate(np.bincount(data.condition)):
+            block[data.condition == condition] = np.arange(count)
+    kept = jackknife_subsets(int(block.max()) + 1, JACKKNIFE_GROUPS)
+    if len(kept) < 3:
+        return []
+    subsets = [data.take(np.isin(block, each)) for each in kept]
+    return subsets if all(subset.has_trials for subset in subsets) else []

@@ -1,0 +1,96 @@
+"""Permutations of condition labels, and the kernels that score an RDM under each."""
+
+from functools import cache
+from itertools import permutations
+from math import factorial, prod
+
+import numpy as np
+from numba import njit
+
+MOST_LISTED = factorial(8)
+
+
+def relabellings(
+    groups: np.ndarray, draws: int, rng: np.random.Generator, most_listed: int = MOST_LISTED
+) -> tuple[np.ndarray, bool]:
+    """Orders of the conditions that keep each within its group, and whether they are all that there are."""
+    members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
+    exact = draws > 0 and prod(factorial(len(each)) for each in members) <= max(draws, most_listed)
+    orders = np.tile(np.arange(len(groups)), (1 if exact else draws, 1))
+    for each in members:
+        if exact:
+            listed = each[_all_orders(len(each))]
+            orders = np.repeat(orders, len(listed), axis=0)
+            orders[:, each] = np.tile(listed, (len(orders) // len(listed), 1))
+        else:
+            orders[:, each] = rng.permuted(orders[:, each], axis=1)
+    return orders, exact
+
+
+def mean_over_relabellings(matrix: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The average of a square matrix over every such order, without listing them."""
+    kind = 2 * (groups[:, None] * len(groups) + groups) + np.eye(len(groups), dtype=int)
+    sums, counts = np.bincount(kind.ravel(), matrix.ravel()), np.bincount(kind.ravel())
+    return sums[kind] / counts[kind]
+
+
+@cache
+def _all_orders(size: int) -> np.ndarray:
+    return np.array(list(permutations(range(size))))
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def relabelled_products(a: np.ndarray, b: np.ndarray, orders: np.ndarray) -> np.ndarray:
+    """Σ aᵢⱼ b[order i, order j] of two symmetric matrices, for each order."""
+    products = np.empty(len(orders))
+    for draw in range(len(orders)):
+        order, total = orders[draw], 0.0
+        for i in range(len(order)):
+            row = b[order[i]]
+            total += a[i, i] * row[order[i]] / 2
+            for j in range(i):
+                total += a[i, j] * row[order[j]]
+        products[draw] = 2 * total
+    return products
+
+
+@njit(cache=True, nogil=True)
+def relabelled_tau(
+    pairs: np.ndarray, levels_a: np.ndarray, levels_b: np.ndarray, orders: np.ndarray, copies: np.ndarray
+) -> np.ndarray:
+    """Kendall's τₐ for each order of b, with `copies` of each condition, in n log n by a Fenwick tree.
+
+    `pairs` lists the pairs of conditions by rising distance in a; the matrices hold each distance's level of ties.
+    """
+    taus = np.empty(len(orders))
+    tree, at_level = np.empty(levels_b.max() + 2, np.int64), np.empty(levels_b.max() + 1, np.int64)
+    for draw in range(len(orders)):
+        order = orders[draw]
+        tree[:], at_level[:] = 0, 0
+        net = seen = start = 0
+        for stop in range(1, len(pairs) + 1):
+            if stop < len(pairs) and (
+                levels_a[pairs[stop, 0], pairs[stop, 1]] == levels_a[pairs[start, 0], pairs[start, 1]]
+            ):
+                continue
+            # Pairs tied in a are all scored before any of them joins the tree.
+            for pair in range(start, stop):
+                i, j = pairs[pair, 0], pairs[pair, 1]
+                level = node = levels_b[order[i], order[j]]
+                below = 0
+                while node > 0:
+                    below += tree[node]
+                    node -= node & -node
+                net += copies[i] * copies[j] * (2 * below + at_level[level] - seen)
+            for pair in range(start, stop):
+                i, j = pairs[pair, 0], pairs[pair, 1]
+                level, weight = levels_b[order[i], order[j]], copies[i] * copies[j]
+                at_level[level] += weight
+                seen += weight
+                node = level + 1
+                while node < len(tree):
+                    tree[node] += weight
+                    node += node & -node
+            start = stop
+        taus[draw] = net / (seen * (seen - 1) / 2) if seen > 1 else np.nan
+    return taus
