@@ -1,8 +1,13 @@
 from .clusters import cluster as cluster
+from .config import load_settings as load_settings
+from .config import read_section as read_section
+from .config import validate_settings as validate_settings
 from .description import Description as Description
 from .description import is_output as is_output
 from .description import read_description as read_description
 from .errors import InputError as InputError
+from .events import events_path as events_path
+from .events import write_events as write_events
 from .folders import open_output as open_output
 from .folders import reopen_output as reopen_output
 from .hashing import fingerprint as fingerprint
@@ -12,4 +17,12 @@ from .output import Output as Output
 from .parallel import Failure as Failure
 from .parallel import run_tasks as run_tasks
 from .randomness import stream as stream
+from .reading import read_study as read_study
 from .result_tables import read_result_table as read_result_table
+from .settings import StudySettings as StudySettings
+from .settings import TrialRows as TrialRows
+from .stored_study import read_stored_study as read_stored_study
+from .stored_study import write_study as write_study
+from .study import Study as Study
+from .trial_table import TRIAL_SIDECAR as TRIAL_SIDECAR
+from .user_tables import read_user_table as read_user_table

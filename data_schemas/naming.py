@@ -1,4 +1,4 @@
-"""Labels as they may appear in BIDS file names, and their natural order."""
+"""Labels as they may appear in BIDS file names."""
 
 import hashlib
 import re
@@ -20,6 +20,11 @@ def bids_label(text: str) -> str:
     return label[: LONGEST_LABEL - 8] + hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
+def entity_label(entity: str, text: str) -> str:
+    """The label of a BIDS entity, given with or without its prefix: "ses-1" becomes "1"."""
+    return bids_label(re.sub(f"(?i)^{entity}-", "", text.strip()))
+
+
 def participant_label(text: str) -> str:
-    """The BIDS participant_id of a label, with or without its prefix: "07" becomes "sub-07"."""
-    return "sub-" + bids_label(re.sub(r"(?i)^sub-", "", text.strip()))
+    """The BIDS participant_id of a label, given with or without its prefix: "07" becomes "sub-07"."""
+    return "sub-" + entity_label("sub", text)

@@ -1,0 +1,79 @@
+"""What the participant was told, as 1, 0 or NaN."""
+
+import numpy as np
+
+from .cells import Vocabulary, folded
+from .columns import missing_column, require_column
+from .errors import InputError
+from .fields import Fields
+
+_WORDS = {
+    **dict.fromkeys(("1", "true", "correct", "positive", "win", "yes"), 1.0),
+    **dict.fromkeys(("0", "-1", "false", "incorrect", "negative", "loss", "lose", "no", "wrong"), 0.0),
+    "": np.nan,
+}
+
+
+def read_feedback(fields: Fields, answered: np.ndarray, negative_codes: dict[str, str]) -> np.ndarray:
+    """Each trial's feedback. `negative_codes` gathers where the study first used 0 and -1, which cannot both be."""
+    settings = fields.codebook.settings
+    if settings.feedback_if_equal:
+        return _equality(fields, settings.feedback_if_equal)
+    source = "feedback" if "feedback" in fields.columns else "reward"
+    threshold = settings.feedback_above
+    if source == "reward" and threshold is None and settings.learn_from == "reward":
+        threshold = 0.0
+    if threshold is not None and source in fields.columns:
+        amounts = fields.numbers(source)
+        return np.where(np.isnan(amounts), np.nan, amounts > threshold)
+    if "feedback" not in fields.columns:
+        raise missing_column(fields.sheet, "feedback")
+    return _coded(fields, answered, negative_codes)
+
+
+def _coded(fields: Fields, answered: np.ndarray, negative_codes: dict[str, str]) -> np.ndarray:
+    cells = fields.labels("feedback")
+    words = {cell: folded(cell) for cell in set(cells)}
+    told = np.array([words[cell] for cell in cells], dtype=object)
+    seen = set(told[answered])
+    for word in sorted(seen - _WORDS.keys()):
+        trial = int(np.flatnonzero((told == word) & answered)[0])
+        raise fields.fault(
+            trial,
+            "feedback",
+            f"unknown feedback value {cells[trial]!r}. Feedback is 1/0, +1/-1, true/false or correct/incorrect. In "
+            'study.toml, map other values to 1, 0 or "n/a" in [values.feedback], or set feedback_above for amounts.',
+        )
+    if "feedback" not in fields.codebook.settings.values:
+        for word in sorted(seen & {"0", "-1"} - negative_codes.keys()):
+            trial = int(np.flatnonzero((told == word) & answered)[0])
+            negative_codes[word] = str(fields.fault(trial, "feedback", f"feedback is {word}"))
+        if len(negative_codes) > 1:
+            first, second = negative_codes.values()
+            del negative_codes[list(negative_codes)[1]]
+            raise InputError(
+                f"{second}, but at {first}. Either might mean that nothing was shown. Say what each means in "
+                '[values.feedback] of study.toml, such as -1 = 0 and 0 = "n/a".'
+            )
+    # On a missed trial, a code that answered trials never use is a lab's mark for the miss.
+    meanings = _WORDS | (dict.fromkeys({"0", "-1"} - seen, np.nan) if seen & {"0", "-1"} else {})
+    return np.array([meanings.get(word, np.nan) for word in told], dtype=float)
+
+
+def _equality(fields: Fields, names: tuple[str, str]) -> np.ndarray:
+    """A column that also gives responses or right answers is recoded here as it is there."""
+    vocabulary, codes = Vocabulary(fields.codebook.settings.case_sensitive), []
+    indices = [require_column(fields.sheet, name, "feedback_if_equal") for name in names]
+    for index in indices:
+        ours = next((name for name in ("response", "correct_response") if fields.columns.get(name) == (index,)), None)
+        recoding = ours or ("correct_response" if fields.columns["response"][0] in indices else "other")
+        rows = fields.layout.rows_of(ours or "feedback")
+        codes.append(vocabulary.encode(fields.codebook.translate(fields.sheet, rows, index, recoding)))
+    first, second = codes
+    shown = (first >= 0) & (second >= 0)
+    if shown.sum() >= 20 and not np.isin(first[shown], second[shown]).any():
+        raise InputError(
+            f"{fields.sheet.name}: the columns {names[0]!r} and {names[1]!r} of feedback_if_equal have no value in "
+            "common. Map them to the same labels in [values.response]."
+        )
+    return np.where(shown, first == second, np.nan)

@@ -1,0 +1,118 @@
+"""Data that read without a fault in any one cell, and still cannot be what was meant."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .cells import folded, listing
+from .errors import InputError
+from .hashing import fingerprint
+from .runs import Run
+from .settings import StudySettings
+
+MOST_STIMULI = 256
+MOST_ACTIONS = 64
+MOST_TRIALS = 1_000_000
+_CORRECTNESS = {"correct", "incorrect", "error", "wrong", "corr", "incorr"}
+
+
+def check_participant(participant: str, runs: Sequence[Run], instance: np.ndarray, settings: StudySettings) -> None:
+    """Refuse a participant's runs if they are too large, copied, or not what the settings declare."""
+    if len(instance) > MOST_TRIALS:
+        raise InputError(
+            f"{runs[0].place.sheet.name}: {participant} has {len(instance):,} trials, past the limit of "
+            f"{MOST_TRIALS:,}. If the table holds several people, name their column with --column participant_id=THEIRS."
+        )
+    _refuse_copies(runs)
+    _refuse_false_responses(runs, settings)
+    for run in runs:
+        _refuse_undeclared(run, "response", "actions", settings.actions)
+        _refuse_undeclared(run, "stimulus", "stimuli", settings.stimuli)
+    if all("stimulus" in run.values for run in runs):
+        stimulus = np.concatenate([run.values["stimulus"] for run in runs])
+        run_of = np.repeat(np.arange(len(runs)), [len(run) for run in runs])
+        for trials in np.split(np.arange(len(instance)), np.flatnonzero(np.diff(instance)) + 1):
+            _refuse_many_stimuli(runs[run_of[trials[0]]], stimulus[trials])
+            if settings.carry_over_runs and not (settings.instance or settings.stimuli):
+                _refuse_separate_runs(participant, runs, run_of[trials], stimulus[trials])
+
+
+def _refuse_copies(runs: Sequence[Run]) -> None:
+    seen: dict[str, Run] = {}
+    for run in runs:
+        response, feedback = run.values["response"], run.values["feedback"]
+        # Short, constant or faultless runs can be alike by chance.
+        if np.count_nonzero(np.diff(response)) < 12 or np.count_nonzero(feedback == 0) < 3:
+            continue
+        content = [run.values.get(name) for name in ("stimulus", "response", "feedback", "onset", "response_time")]
+        if (twin := seen.setdefault(fingerprint(*content), run)) is not run:
+            raise InputError(
+                f"Duplicate run: {run.place.source} ({run.place.sheet.name}, from row {run.place.sheet.rows[0]}) holds "
+                f"the same trials as {twin.place.source}. Restore the right data, or remove one."
+            )
+
+
+def _refuse_false_responses(runs: Sequence[Run], settings: StudySettings) -> None:
+    response, feedback = (np.concatenate([run.values[name] for run in runs]) for name in ("response", "feedback"))
+    names = runs[0].fields.codebook.vocabularies["response"].first_spellings
+    labels = [names[code] for code in np.unique(response[response >= 0])]
+    where = _column_of(runs[0], "response")
+    if len(labels) > MOST_ACTIONS:
+        raise InputError(
+            f"{where}: {len(labels)} different responses ({listing(labels, 4)}), past the limit of {MOST_ACTIONS} "
+            "actions. Name the column of the action taken with --column response=THEIRS."
+        )
+    told = (response >= 0) & ~np.isnan(feedback)
+    words = {folded(label) for label in labels}
+    mirrors_feedback = (
+        told.sum() >= 30
+        and words in ({"0", "1"}, {"false", "true"})
+        and min(np.mean(feedback[told]), np.mean(1 - feedback[told])) > 0.1
+        and np.array_equal(np.array([folded(name) in ("1", "true") for name in names])[response[told]], feedback[told])
+    )
+    if "response" not in settings.columns and (words & _CORRECTNESS or mirrors_feedback):
+        raise InputError(
+            f"{where}: the values {listing(labels)} read like correctness, not like the action taken. Name the column "
+            "of the action with --column response=THEIRS, which also confirms this one if it is right."
+        )
+
+
+def _refuse_undeclared(run: Run, ours: str, setting: str, declared: Sequence[str] | None) -> None:
+    if declared and ours in run.values:
+        vocabulary, codes = run.fields.codebook.vocabularies[ours], run.values[ours]
+        for trial in np.flatnonzero(~np.isin(codes, [-1, *(vocabulary[label] for label in declared)])):
+            raise run.fields.fault(
+                trial,
+                ours,
+                f"{vocabulary.first_spellings[codes[trial]]!r} is not among the declared {setting} "
+                f"({listing(declared)}). Add it there, or map it in [values.{ours}].",
+            )
+
+
+def _refuse_many_stimuli(first: Run, stimulus: np.ndarray) -> None:
+    count = len(np.unique(stimulus))
+    if count > MOST_STIMULI or count == len(stimulus) > 32:
+        problem = f"past the limit of {MOST_STIMULI}" if count > MOST_STIMULI else "and none ever comes back"
+        raise InputError(
+            f"{_column_of(first, 'stimulus')}: {count} different stimuli in one session, {problem}. Is it a trial "
+            "counter? Name the right column with --column stimulus=THEIRS, or split the session with `instance`."
+        )
+
+
+def _refuse_separate_runs(participant: str, runs: Sequence[Run], run_of: np.ndarray, stimulus: np.ndarray) -> None:
+    (first, linked), *apart = [(index, set(stimulus[run_of == index].tolist())) for index in np.unique(run_of)]
+    while joining := [item for item in apart if item[1] & linked]:
+        linked.update(*(shown for _, shown in joining))
+        apart = [item for item in apart if item not in joining]
+    if apart:
+        one, other = runs[first].place, runs[apart[0][0]].place
+        raise InputError(
+            f"{other.sheet.name}: runs {one.run} and {other.run} of {participant}, session {one.session}, share no "
+            'stimulus. If they are separate instances of the task, set instance = "run" in study.toml (or a column, '
+            'or a map from runs); if they are one, set instance = "session".'
+        )
+
+
+def _column_of(run: Run, ours: str) -> str:
+    sheet = run.place.sheet
+    return f"{sheet.name}, column {sheet.header[run.fields.columns[ours][0]]!r}"

@@ -1,0 +1,157 @@
+"""One run's rows as typed trials."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from .choices import read_choices
+from .columns import missing_column, resolve_columns
+from .decimals import NotANumber, parse_numbers
+from .errors import InputError
+from .feedback import read_feedback
+from .fields import Codebook, Fields
+from .ordering import trial_order
+from .settings import NUMBER_COLUMNS, PLACE_COLUMNS, TRIAL_COLUMNS
+from .sheets import Sheet
+from .trial_rows import Layout, find_trials
+
+_RESERVED = {*PLACE_COLUMNS, *TRIAL_COLUMNS, "source"}
+
+
+@dataclass(frozen=True)
+class RunRows:
+    """The rows of one run, and its place in the study. `unplaced` is the column that should say where, and does not."""
+
+    sheet: Sheet
+    session: str
+    run: str
+    source: str
+    unplaced: int | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    """The trials of one run, in order: label columns as codes, the others as floats."""
+
+    place: RunRows
+    values: dict[str, np.ndarray]
+    fields: Fields
+
+    def __len__(self) -> int:
+        return len(self.values["response"])
+
+
+@dataclass
+class RunReader:
+    """Reads the runs of one study, and remembers what must agree among them."""
+
+    codebook: Codebook
+    ignored: tuple[str, ...] = ()
+    notes: set[str] = field(default_factory=set)
+    text_columns: set[str] = field(default_factory=set)
+    headers: dict[tuple[str, ...], dict[str, tuple[int, ...]]] = field(default_factory=dict)
+    _negative_codes: dict[str, str] = field(default_factory=dict)
+
+    def read(self, place: RunRows, left_out: Counter[str]) -> Run | None:
+        """The run's trials, or None if it has none. Rows that are no trials are counted in `left_out`."""
+        fields = self._fields(place.sheet, left_out)
+        fields = _without_empty_rows(fields, place.unplaced is not None, left_out)
+        if not len(fields.layout.first):
+            return None
+        if place.unplaced is not None:
+            problem = "a trial needs a value here. Fill it in on every row, or leave such rows out with [drop]."
+            raise place.sheet.fault(fields.layout.first[0], place.unplaced, problem)
+        values = read_choices(fields)
+        for ours in ("stimulus", "context", "stimulus_role", "instance"):
+            if ours in fields.columns:
+                values[ours] = self.codebook.vocabularies[ours].encode(fields.labels(ours))
+        _require_labels(fields, values)
+        values["feedback"] = read_feedback(fields, values["response"] >= 0, self._negative_codes)
+        values |= self._numbers(fields)
+        order = trial_order(fields, values, self.notes)
+        values |= self._further_numbers(fields)
+        ordered = replace(fields, layout=fields.layout.select(order))
+        return Run(place, {name: column[order] for name, column in values.items()}, ordered)
+
+    def _fields(self, sheet: Sheet, left_out: Counter[str]) -> Fields:
+        settings = self.codebook.settings
+        if sheet.header not in self.headers:
+            columns = resolve_columns(sheet, settings, TRIAL_COLUMNS)
+            for ours in ("response", *(("reward",) if settings.learn_from == "reward" else ())):
+                if ours not in columns:
+                    raise missing_column(sheet, ours)
+            self.headers[sheet.header] = columns
+        fields = Fields(sheet, Layout(np.arange(len(sheet))), self.headers[sheet.header], self.codebook)
+        if settings.trial_rows and "onset" in fields.columns:
+            sheet = _by_onset(fields)
+        return replace(fields, sheet=sheet, layout=find_trials(sheet, settings, left_out))
+
+    def _numbers(self, fields: Fields) -> dict[str, np.ndarray]:
+        settings, values = self.codebook.settings, {}
+        for ours in NUMBER_COLUMNS:
+            if ours in fields.columns:
+                try:
+                    values[ours] = fields.numbers(ours)
+                except InputError:
+                    # A column that merely happens to be called "trial" may hold anything.
+                    if ours != "trial" or ours in settings.columns:
+                        raise
+        # A row of its own for the response or the feedback tells when it came.
+        for ours, event in (("feedback_onset", "feedback"), ("response_time", "response")):
+            untimed = ours not in settings.columns and np.isnan(values.get(ours, np.nan)).all()
+            if untimed and "onset" in values and event in fields.layout.taken:
+                times = fields.numbers("onset", rows_of=event)
+                if event == "response":
+                    values[ours] = np.round(times - values["onset"], 9)
+                else:
+                    values[ours] = times
+        return values
+
+    def _further_numbers(self, fields: Fields) -> dict[str, np.ndarray]:
+        used = {index for indices in fields.columns.values() for index in indices}
+        sheet, settings, values = fields.sheet, self.codebook.settings, {}
+        for index, given in enumerate(sheet.header):
+            name = f"source_{given}" if given in _RESERVED else given
+            if index in used or not given or given in self.ignored or name in self.text_columns:
+                continue
+            cells = sheet.cells[fields.layout.first, index].tolist()
+            if settings.missing:
+                cells = self.codebook.translate(sheet, fields.layout.first, index, "other")
+            try:
+                values[name] = parse_numbers(cells, sheet, settings.decimal)
+            except NotANumber:
+                self.text_columns.add(name)
+            if sheet.header.count(given) > 1:
+                self.text_columns.add(name)
+        return values
+
+
+def _by_onset(fields: Fields) -> Sheet:
+    """Rows must be in order of time before they can be gathered into trials."""
+    onsets = fields.numbers("onset")
+    return fields.sheet if np.isnan(onsets).any() else fields.sheet.take(np.argsort(onsets, kind="stable"))
+
+
+def _without_empty_rows(fields: Fields, unplaced: bool, left_out: Counter[str]) -> Fields:
+    """Instruction screens and breaks. Where there is no stimulus column, such a row is a missed trial instead."""
+    if "stimulus" not in fields.columns and not unplaced:
+        return fields
+    filled = np.zeros(len(fields.layout.first), dtype=bool)
+    for ours in ("stimulus", "response", "feedback"):
+        if ours in fields.columns and not filled.all():
+            filled |= np.array(fields.labels(ours), dtype=object) != ""
+    if filled.all():
+        return fields
+    left_out["no stimulus, response or feedback"] += int((~filled).sum())
+    return replace(fields, layout=fields.layout.select(filled))
+
+
+def _require_labels(fields: Fields, values: dict[str, np.ndarray]) -> None:
+    for ours in ("stimulus", "instance"):
+        if ours in values and values[ours].min() < 0:
+            raise fields.fault(
+                int(values[ours].argmin()),
+                ours,
+                f'this trial has no {ours}. Fill it in, or leave such rows out with [drop] COLUMN = "n/a" in study.toml.',
+            )

@@ -1,0 +1,173 @@
+"""Any table as a grid of text under a header, with the row numbers that a user sees in it."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .cells import NUMBER, folded, is_missing, listing
+from .errors import InputError
+from .text_files import open_text, read_content
+
+CHUNK_ROWS = 10_000
+PREVIEW_ROWS = 40
+DELIMITERS = "\t;,|"
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+
+_Row = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Some rows of one table."""
+
+    name: str
+    header: tuple[str, ...]
+    cells: np.ndarray
+    rows: np.ndarray
+    delimiter: str = ""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def column(self, index: int) -> list[str]:
+        """The cells of one column."""
+        return self.cells[:, index].tolist()
+
+    def take(self, which: np.ndarray) -> "Sheet":
+        """The rows that an index array or a mask selects."""
+        return replace(self, cells=self.cells[which], rows=self.rows[which])
+
+    def fault(self, position: int, index: int, problem: str) -> InputError:
+        """An error that points at one cell."""
+        return InputError(f"{self.name}, row {self.rows[position]}, column {self.header[index]!r}: {problem}")
+
+
+def join_sheets(chunks: Iterable[Sheet]) -> Sheet:
+    """Chunks of one table as one sheet."""
+    first, *rest = chunks
+    if not rest:
+        return first
+    cells, rows = zip(*((chunk.cells, chunk.rows) for chunk in (first, *rest)), strict=True)
+    return replace(first, cells=np.concatenate(cells), rows=np.concatenate(rows))
+
+
+def read_sheets(table: Path | pd.DataFrame, sheet: str | None = None) -> Iterator[Sheet]:
+    """A table in chunks of rows, at least one, so that a long table need not be in memory as cells."""
+    if isinstance(table, pd.DataFrame):
+        yield from _frame_sheets(table)
+    elif table.suffix.lower() in WORKBOOKS:
+        yield from _under_header(str(table), _workbook_rows(table, sheet), "")
+    else:
+        with open_text(table) as file:
+            preview = list(islice(file, PREVIEW_ROWS))
+            delimiter = _delimiter(table, preview)
+            yield from _under_header(str(table), _text_rows(table, chain(preview, file), delimiter), delimiter)
+
+
+def _delimiter(path: Path, preview: list[str]) -> str:
+    sample = "".join(preview)
+    if "\0" in sample:
+        raise InputError(f"{path} is not a table. Save it as TSV, CSV or xlsx.")
+    present = [delimiter for delimiter in DELIMITERS if delimiter in sample]
+    if len(present) < 2:
+        return present[0] if present else " "
+    import clevercsv
+
+    dialect = clevercsv.Detector().detect(sample, delimiters=present)
+    if dialect is None or not dialect.delimiter:
+        raise InputError(f"{path}: its columns could be split at any of {listing(present)}. Save it with tabs.")
+    return dialect.delimiter
+
+
+def _text_rows(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[_Row]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    line = 0
+    try:
+        for row in reader:
+            # A stray quote swallows the rows after it into one cell.
+            if reader.line_num > line + 1 and any(cell.count(delimiter) >= max(len(row) - 1, 2) for cell in row):
+                raise csv.Error("a quoted cell runs on over other rows")
+            yield line + 1, row
+            line = reader.line_num
+    except csv.Error as error:
+        raise InputError(f"{path}, row {line + 1}: {error}. Close or remove the quotation mark.") from None
+
+
+def _workbook_rows(path: Path, sheet: str | None) -> Iterator[_Row]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(read_content(path)))
+        names = [name for name in book.sheet_names if book.get_sheet_by_name(name).height]
+        chosen = [name for name in names if sheet is None or folded(name) == folded(sheet)]
+        if names and len(chosen) != 1:
+            raise InputError(f'{path} has the sheets {listing(names)}. Choose one with sheet = "NAME" in study.toml.')
+        rows = book.get_sheet_by_name(chosen[0]).to_python(skip_empty_area=False) if names else []
+    except CalamineError as error:
+        raise InputError(f"{path} is not a readable workbook ({error}). Save it again as xlsx or TSV.") from None
+    return enumerate(([_cell_text(value) for value in row] for row in rows), start=1)
+
+
+def _cell_text(value: Any) -> str:
+    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def _frame_sheets(frame: pd.DataFrame) -> Iterator[Sheet]:
+    frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame])
+    header = tuple(str(name).strip() for name in frame.columns)
+    for start in range(0, max(len(frame), 1), CHUNK_ROWS):
+        chunk = frame.iloc[start : start + CHUNK_ROWS]
+        cells = np.empty(chunk.shape, dtype=object)
+        for index, (_, column) in enumerate(chunk.items()):
+            codes, values = pd.factorize(column)
+            cells[:, index] = np.array([*map(_cell_text, values.tolist()), ""], dtype=object)[codes]
+        yield Sheet("The table", header, cells, np.arange(len(chunk)) + start + 1)
+
+
+def _under_header(name: str, numbered: Iterator[_Row], delimiter: str) -> Iterator[Sheet]:
+    filled = (item for item in numbered if "".join(item[1]).strip())
+    preview = list(islice(filled, PREVIEW_ROWS))
+    if not preview:
+        raise InputError(f"{name} is empty. Give a table with a header row and one row per trial.")
+    start = _header_position([row for _, row in preview])
+    names, body = preview[start][1], preview[start + 1 :]
+    # R's write.table numbers the rows, and gives that column no name.
+    numbered_by_r = bool(body) and all(len(row) == len(names) + 1 and row[0].isdigit() and row[-1] for _, row in body)
+    header = ("",) * (numbered_by_r and body[0][1][0] == "1") + tuple(" ".join(cell.split()) for cell in names)
+    remaining = (item for item in chain(body, filled) if item[1] != names)
+    chunk = list(islice(remaining, CHUNK_ROWS))
+    while True:
+        rows = [row if len(row) == len(header) else _to_width(name, number, row, header) for number, row in chunk]
+        cells = np.array(rows, dtype=object).reshape(len(rows), len(header))
+        yield Sheet(name, header, cells, np.array([number for number, _ in chunk], dtype=int), delimiter)
+        if not (chunk := list(islice(remaining, CHUNK_ROWS))):
+            return
+
+
+def _header_position(rows: Sequence[list[str]]) -> int:
+    """Titles and comments fill fewer cells than the header under them."""
+    widths = [0 if row[0].startswith("# ") else sum(map(bool, map(str.strip, row))) for row in rows]
+    position = next((index for index, width in enumerate(widths) if 2 * width > max(widths)), 0)
+    while position + 1 < len(rows) and widths[position + 1] > widths[position]:
+        below = [cell.strip() for cell in rows[position + 1] if cell.strip()]
+        if any(NUMBER.fullmatch(cell) or is_missing(cell) for cell in below):
+            break
+        position += 1
+    return position
+
+
+def _to_width(name: str, number: int, row: list[str], header: tuple[str, ...]) -> list[str]:
+    if "".join(row[len(header) :]).strip() or any(header[len(row) :]):
+        raise InputError(
+            f"{name}, row {number}: {len(row)} cells under a header of {len(header)} ({listing(header, 4)}). "
+            "Give every row a cell for each column (n/a if it has no value), quote cells that hold the delimiter, "
+            "and remove notes below the table."
+        )
+    return (row + [""] * len(header))[: len(header)]

@@ -1,0 +1,91 @@
+"""A study: every participant's typed trials, and what models need to know about the task."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from .cells import listing
+from .errors import InputError
+from .hashing import fingerprint
+from .settings import StudySettings
+from .sources import natural_key
+
+LEFT_OUT_COLUMNS = ["participant_id", "source", "reason", "rows"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study:
+    """Made by `read_study`. Trials are loaded one participant at a time, so a study of any size fits in memory.
+
+    `outcome_range` spans what rival models learn from. `left_out` counts the rows that are no trials, with the reason.
+    `notes` are the choices made in reading that a user should know of, and `faults` the participants that could not be
+    read, if reading was told to go on past them.
+    """
+
+    participant_ids: tuple[str, ...]
+    actions: tuple[str, ...]
+    settings: StudySettings
+    outcome_range: tuple[float, float]
+    participants: pd.DataFrame
+    load: Callable[[str], pd.DataFrame]
+    root: Path | None = None
+    left_out: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=LEFT_OUT_COLUMNS))
+    notes: tuple[str, ...] = ()
+    faults: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def from_trials(
+        cls, trials: pd.DataFrame, settings: StudySettings | None = None, participants: pd.DataFrame | None = None
+    ) -> "Study":
+        """A study from a trial table already in our form, such as a simulated one. Nothing is checked."""
+        settings = settings or StudySettings()
+        rows = trials.groupby("participant_id", sort=False).indices
+        ids = tuple(sorted(rows, key=natural_key))
+        labels = {label for name in ("response", "correct_response") for label in _labels_in(trials, name)}
+        labels.update(item for offer in _labels_in(trials, "options") for item in offer.split("|"))
+        outcomes = trials["reward"].agg(["min", "max"]) if settings.learn_from == "reward" else (0, 1)
+        low, high = map(float, outcomes)
+        actions = settings.actions or tuple(sorted(labels, key=natural_key))
+        described = describe_participants(pd.DataFrame() if participants is None else participants, ids)
+        return cls(ids, actions, settings, (low, high), described, partial(_rows_of, trials, rows))
+
+    def trials_of(self, participant_id: str) -> pd.DataFrame:
+        """One participant's trials, in order."""
+        if participant_id not in self.participant_ids:
+            raise InputError(f"The study has no {participant_id!r}, only {listing(self.participant_ids)}.")
+        return self.load(participant_id)
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        """Everyone's trials in one table, built on each call."""
+        return pd.concat(map(self.load, self.participant_ids), ignore_index=True)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that a fit depends on: the same for the same trials, however and wherever they were saved."""
+        settings = self.settings
+        trials = [fingerprint(self.load(participant_id)) for participant_id in self.participant_ids]
+        return fingerprint(
+            trials, self.actions, self.outcome_range, settings.learn_from, settings.carry_over_runs, settings.stimuli
+        )
+
+    def __repr__(self) -> str:
+        return f"Study of {len(self.participant_ids)} participants, with the actions {listing(self.actions)}"
+
+
+def describe_participants(table: pd.DataFrame, ids: tuple[str, ...]) -> pd.DataFrame:
+    """A table with a row for each of these participants, indexed by participant_id."""
+    table = table.set_index("participant_id") if "participant_id" in table else table
+    return table.reindex(pd.Index(ids, name="participant_id"))
+
+
+def _labels_in(trials: pd.DataFrame, name: str) -> list[str]:
+    return trials[name].dropna().unique().tolist() if name in trials else []
+
+
+def _rows_of(trials: pd.DataFrame, rows: Mapping[str, np.ndarray], participant_id: str) -> pd.DataFrame:
+    return trials.iloc[rows[participant_id]].reset_index(drop=True)
