@@ -5,15 +5,17 @@ from itertools import product
 
 import numpy as np
 
-from gsr.kernel.blocks import from_lanes, to_lanes
+from gsr.kernel.blocks import from_lanes, padded, to_lanes
 from gsr.kernel.choice_rule import CHOICE_PARAMETERS, Choices, curvature, score
 from gsr.kernel.lanes import WIDTH
 from gsr.parameter import Parameter
 
-_GRID = {"beta": (0.003, 0.015, 0.06, 0.25, 1.0), "lapse": (0.02, 0.4)}  # As shares of the way between the bounds.
+# As shares of the way between the bounds.
+_GRID = {"beta": (0.002, 0.01, 0.03, 0.07, 0.16, 0.4, 1.0), "lapse": (0.03, 0.3), "kappa": (0.5,)}
+_GRID_TRIALS = 180
 _LONGEST_STEP = np.array([1.5, 0.3, 2.0])  # In log β, lapse and κ.
 _SMALLEST_BETA = 1e-7  # As a share of its upper bound.
-_ENOUGH = 1e-4  # Stop when no set is expected to gain this much log-likelihood.
+_ENOUGH = 1e-3  # Stop when no set is expected to gain this much log-likelihood.
 _MAX_STEPS = 25
 
 
@@ -21,37 +23,44 @@ def maximise_choice_rule(
     choices: Choices, values: np.ndarray, start: np.ndarray, free: Sequence[Parameter]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each set's best (β, lapse, κ) and its log-likelihood, never below that of `start`, which has the fixed values."""
-    pooled = choices._replace(session=np.zeros_like(choices.session))
-
-    def evaluate(settings: np.ndarray) -> np.ndarray:
-        totals = np.empty((len(values), settings.shape[1], WIDTH))
-        score(pooled, values, to_lanes(settings[:, :, None]), totals, np.empty((0, 0, WIDTH)))
-        return from_lanes(totals)
-
+    choices = choices._replace(session=np.zeros_like(choices.session))
     low, high, axes = start.copy(), start.copy(), [[column] for column in start.T]
     for parameter in free:
         i = CHOICE_PARAMETERS.index(parameter.name)
         low[:, i], high[:, i] = parameter.low, parameter.high
-        shares = _GRID.get(parameter.name, (0.5,))
-        axes[i] = [low[:, i] + share * (high[:, i] - low[:, i]) for share in shares]
+        axes[i] = [low[:, i] + share * (high[:, i] - low[:, i]) for share in _GRID[parameter.name]]
+    grid = np.stack([np.stack(point, axis=1) for point in product(*axes)], axis=1)
+    stride, sets = max(1, len(choices.trial) // _GRID_TRIALS), np.arange(len(start))
+    sample = Choices(*(np.ascontiguousarray(array[::stride]) for array in choices))
     given = np.clip(np.where(np.isnan(start), high, start), low, high)
-    candidates = np.stack([given, *(np.stack(point, axis=1) for point in product(*axes))], axis=1)
-    scores = evaluate(candidates)
-    best, best_score = candidates[np.arange(len(start)), scores.argmax(axis=1)], scores.max(axis=1)
+    candidates = np.stack([grid[sets, _evaluate(sample, values, grid).argmax(axis=1)], given], axis=1)
+    scores = _evaluate(choices, values, candidates)
+    best, best_score = candidates[sets, scores.argmax(axis=1)], scores.max(axis=1)
     low[:, 0] = np.maximum(low[:, 0], _SMALLEST_BETA * high[:, 0])
 
     reach = np.ones(len(start))
     for _ in range(_MAX_STEPS):
-        step, gain = _newton_step(choices, values, best, low, high)
-        if not (gain * reach > _ENOUGH).any():
-            break
+        at, bounds = best[sets], (low[: len(sets)], high[: len(sets)])
+        step, gain = _newton_step(choices, values, at, *bounds)
         step *= reach[:, None]
-        proposal = np.clip(np.column_stack([best[:, 0] * np.exp(step[:, 0]), best[:, 1:] + step[:, 1:]]), low, high)
-        proposed_score = evaluate(proposal[:, None])[:, 0]
-        better = proposed_score > best_score
-        best[better], best_score[better] = proposal[better], proposed_score[better]
-        reach = np.where(better, np.minimum(1, 2 * reach), reach / 5)
+        proposal = np.clip(np.column_stack([at[:, 0] * np.exp(step[:, 0]), at[:, 1:] + step[:, 1:]]), *bounds)
+        proposed_score = _evaluate(choices, values, proposal[:, None])[:, 0]
+        better = proposed_score > best_score[sets]
+        best[sets[better]], best_score[sets[better]] = proposal[better], proposed_score[better]
+        climbing = padded(np.flatnonzero(gain * reach > _ENOUGH))
+        reach = np.where(better, np.minimum(1, 2 * reach), reach / 4)
+        if not len(climbing):
+            break
+        if 2 * len(climbing) <= len(sets):
+            values = to_lanes(values[climbing // WIDTH, ..., climbing % WIDTH])
+            sets, reach = sets[climbing], reach[climbing]
     return best, best_score
+
+
+def _evaluate(choices: Choices, values: np.ndarray, settings: np.ndarray) -> np.ndarray:
+    totals = np.empty((len(values), settings.shape[1], WIDTH))
+    score(choices, values, to_lanes(settings[:, :, None]), totals, np.empty((0, 0, WIDTH)))
+    return from_lanes(totals)
 
 
 def _newton_step(

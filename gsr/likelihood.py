@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from data_schemas import InputError
 from gsr.choice_search import maximise_choice_rule
-from gsr.kernel.choice_rule import CHOICE_PARAMETERS, score
 from gsr.kernel.blocks import from_lanes, padded, to_lanes
+from gsr.kernel.choice_rule import CHOICE_PARAMETERS, score
 from gsr.kernel.lanes import WIDTH
 from gsr.kernel.trial_loop import Player, compile_loop
 from gsr.model import Model

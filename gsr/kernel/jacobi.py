@@ -6,15 +6,15 @@ Once those columns are orthogonal they are σᵢuᵢ. Each call starts from the 
 
 from gsr.kernel.lanes import LaneArray, Lanes, any_lane, compiled, every_lane, sqrt, where
 
-_ANGLE = 1e-11  # The error left in a leading singular vector.
+ANGLE = 1e-11  # The error left in a leading singular vector.
 _TAIL_COUPLING = 0.02  # How far from orthogonal the other columns may stay, as a share of their gap to the cut.
 _ROUND_OFF = 1e-15
-_NULL = 1e-24  # A squared length below this share of the largest is noise.
+NULL = 1e-24  # A squared length below this share of the largest is noise.
 _MAX_SWEEPS = 60
 
 
 @compiled
-def _dot(columns: LaneArray, i: int, j: int, size: int) -> Lanes:
+def dot(columns: LaneArray, i: int, j: int, size: int) -> Lanes:
     total = every_lane(0.0)
     for row in range(size):
         total += columns[i, row] * columns[j, row]
@@ -22,7 +22,7 @@ def _dot(columns: LaneArray, i: int, j: int, size: int) -> Lanes:
 
 
 @compiled
-def _rotate(columns: LaneArray, squares: LaneArray, i: int, j: int, overlap: Lanes, needed: Lanes) -> None:
+def rotate(columns: LaneArray, squares: LaneArray, i: int, j: int, overlap: Lanes, needed: Lanes) -> None:
     """Make columns i and j orthogonal, with the longer one first."""
     gap, twice = squares[i] - squares[j], 2.0 * overlap
     new_gap = sqrt(gap * gap + twice * twice)
@@ -41,7 +41,7 @@ def _rotate(columns: LaneArray, squares: LaneArray, i: int, j: int, overlap: Lan
 
 
 @compiled
-def decompose(columns: LaneArray, squares: LaneArray, top: int) -> None:
+def sweep_until_settled(columns: LaneArray, squares: LaneArray, top: int) -> None:
     """Rotate until the first `top` columns are the leading components, in order, and put σ² in `squares`.
 
     The other columns stay only roughly orthogonal: enough for Gershgorin's theorem to keep them below the cut.
@@ -51,15 +51,15 @@ def decompose(columns: LaneArray, squares: LaneArray, top: int) -> None:
     coupling = min(_TAIL_COUPLING, 0.5 / size)
     for _ in range(_MAX_SWEEPS):
         for i in range(size):
-            squares[i] = _dot(columns, i, i, size)
+            squares[i] = dot(columns, i, i, size)
         settled = True
         for i in range(size - 1):
             for j in range(i + 1, size):
-                overlap = _dot(columns, i, j, size)
+                overlap = dot(columns, i, j, size)
                 first, second = squares[i], squares[j]
                 larger = max(first, second)
                 if i < top:
-                    allowed = _ANGLE * (first - second)
+                    allowed = ANGLE * (first - second)
                 else:
                     allowed = coupling * max(squares[top - 1] - larger, 0.0)
                 allowed *= allowed
@@ -69,9 +69,9 @@ def decompose(columns: LaneArray, squares: LaneArray, top: int) -> None:
                 needed = overlap * overlap > allowed + (size * _ROUND_OFF**2) * abs(first * second)
                 if i < top:
                     needed = needed | (second > first * (1.0 + 1e-12))
-                needed = needed & (larger > _NULL * squares[0])
+                needed = needed & (larger > NULL * squares[0])
                 if any_lane(needed):
-                    _rotate(columns, squares, i, j, overlap, needed)
+                    rotate(columns, squares, i, j, overlap, needed)
                     settled = False
         if settled:
             return

@@ -20,6 +20,7 @@ class Successor(NamedTuple):
     columns: LaneArray
     squares: LaneArray  # σ²
     sigma: LaneArray
+    work: LaneArray  # for `decompose`
     rank: int
     centred: bool
     n_actions: int
@@ -47,6 +48,7 @@ def empty_successor(n_stimuli: int, n_actions: int, rank: int, centred: bool) ->
         columns,
         vector(size),
         vector(size),
+        matrix(2 * size + 1, size),
         rank,
         centred,
         n_actions,

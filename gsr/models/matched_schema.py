@@ -12,9 +12,10 @@ import numpy as np
 
 from data_schemas import InputError
 from gsr.kernel.lanes import WIDTH, LaneArray, Lanes, any_lane, compiled, every_lane, matrix, sqrt, store, vector, where
+from gsr.kernel.leading_components import decompose
 from gsr.learner import Learner, Session, Trial
 from gsr.models.components import TIED, Successor, empty_successor, entry, norm, weigh
-from gsr.models.successor import Gsr, find_components, recall, update
+from gsr.models.successor import Gsr, recall, update
 from gsr.trials import Trials
 
 MAX_RELABELLINGS = 5000
@@ -156,7 +157,7 @@ class MatchedGsr(Gsr):
         sr = state[0]
         size = len(sr.sigma)
         if sr.updated[0]:
-            find_components(sr)
+            decompose(sr.columns, sr.squares, sr.sigma, sr.work, sr.rank)
             weigh(sr, sr.keep)
             memory[0] = 1.0
             for cell in range(size * size):

@@ -14,7 +14,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from data_schemas import InputError
-from gsr.kernel.jacobi import decompose
 from gsr.kernel.lanes import (
     WIDTH,
     LaneArray,
@@ -29,20 +28,13 @@ from gsr.kernel.lanes import (
     vector,
     where,
 )
+from gsr.kernel.leading_components import decompose
 from gsr.learner import Learner, Session, Trial
 from gsr.models.components import Successor, empty_successor, entry, label, norm, unrotate, weigh
 from gsr.parameter import BETA, Parameter
 from gsr.trials import Trials
 
 MAX_STATES = 100
-
-
-@compiled
-def find_components(sr: Successor) -> None:
-    """Bring U, σ and V up to date with M."""
-    decompose(sr.columns, sr.squares, sr.rank)
-    for i in range(len(sr.sigma)):
-        sr.sigma[i] = sqrt(sr.squares[i])
 
 
 @compiled
@@ -74,7 +66,7 @@ def update(sr: Successor, p: Any, trial: Trial, g: Callable, schema: Any, has_sc
     if last >= 0:
         generalizes = has_schema and any_lane(omega_prev > 0.0)
         if any_lane(omega_self > 0.0) or (generalizes and spectral):
-            find_components(sr)
+            decompose(sr.columns, sr.squares, sr.sigma, sr.work, sr.rank)
             weigh(sr, sr.keep)
         a_norm = 0.0
         for state in range(size):
@@ -155,7 +147,7 @@ class Gsr(Learner):
     def finish(state: tuple, p: Any, memory: np.ndarray) -> None:
         sr = state[0]
         if sr.updated[0]:
-            find_components(sr)
+            decompose(sr.columns, sr.squares, sr.sigma, sr.work, sr.rank)
             memory[0] = 1.0
             for i in range(1, len(memory) // WIDTH):
                 store(memory, i * WIDTH, sr.sigma[i - 1] if i <= sr.rank else every_lane(0.0))
