@@ -23,5 +23,6 @@ from .modulators import build_regressors as build_regressors
 from .patterns import Patterns as Patterns
 from .patterns import list_patterns as list_patterns
 from .patterns import read_patterns as read_patterns
+from .roi_tables import fit_series as fit_series
 from .settings import GlmSettings as GlmSettings
 from .simulation import SIMULATED_ROIS as SIMULATED_ROIS

@@ -15,29 +15,18 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import stdtrit
 
 from data_schemas import InputError
-from neuro.group import one_sample, permutation_p
+from neuro.group import CLUSTER_COLUMNS, one_sample, permutation_p
 from neuro.images import Grid
 
 FLIPS_PER_BATCH = 128
 VOXELS_PER_BLOCK = 1024
 # Single precision screens with this margin; double precision decides.
 SCREENING_MARGIN = 1e-5
-CLUSTER_COLUMNS = {
-    "contrast": "The contrast, tested for being above 0.",
-    "search": "whole_brain, or small_volume: the union of the ROIs.",
-    "size": "The number of voxels.",
-    "volume": "The volume in cubic millimetres.",
-    "mass": "The sum over its voxels of t minus the cluster-forming threshold.",
-    "peak_t": "The largest t.",
-    **{axis: f"The peak's {axis} in millimetres." for axis in "xyz"},
-    "roi": "The ROIs that the cluster overlaps, largest overlap first.",
-    "p_corrected": "The share of sign flips, the data included, whose heaviest cluster is at least as heavy.",
-}
 
 
 @dataclass(frozen=True)
 class ClusterTest:
-    """Per voxel: the mean effect, t, and its cluster's corrected p (1 outside clusters). `null` has each flip's mass."""
+    """Per voxel: the mean effect, t, and its cluster's corrected p (1 outside clusters). `null` is per flip."""
 
     voxels: np.ndarray
     effect: np.ndarray

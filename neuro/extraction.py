@@ -78,11 +78,10 @@ class RoiReader:
         layout = self._layouts[0]
         return self.acquisitions[0].grid.coordinates(layout.voxels[layout.usable[region]])
 
-    def signals(self) -> Iterator[list[np.ndarray]]:
-        """For each run, the (volumes, usable voxels) of each region."""
+    def signals(self, region: int) -> Iterator[np.ndarray]:
+        """A region's (volumes, usable voxels) in each run."""
         for run, layout in enumerate(self._layouts):
-            signal = np.load(self._file(run))
-            yield [signal[:, usable] for usable in layout.usable]
+            yield np.load(self._file(run)).take(layout.usable[region], axis=1)
 
     @cached_property
     def _layouts(self) -> list[_Layout]:

@@ -81,8 +81,14 @@ def read_sidecar(path: Path) -> dict[str, Any]:
     return content
 
 
-def find_derivatives(folder: Path, space: str | None = None, task: str | None = None) -> Derivatives:
-    """Index an fMRIPrep folder by file name alone. `space` may carry a resolution: `MNI152NLin6Asym:res-2`."""
+def find_derivatives(
+    folder: Path, space: str | None = None, task: str | None = None, sources: Sequence[str] = ()
+) -> Derivatives:
+    """Index the runs of one task by file name alone: `task`, or else that of the events `sources`, or else all.
+
+    `space` may carry a resolution, as in `MNI152NLin6Asym:res-2`.
+    """
+    task = task or next((entities(Path(source).name).get("task") for source in sources), None)
     root = folder / "fmriprep" if (folder / "fmriprep").is_dir() and not any(folder.glob("sub-*")) else folder
     if not root.is_dir():
         raise InputError(f"There is no folder {folder}. --fmriprep takes fMRIPrep's output folder.")
@@ -167,7 +173,9 @@ def _same_run(events: dict[str, str], scan: dict[str, str]) -> bool:
 
 
 def _grid_label(named: dict[str, str]) -> str:
-    return ":".join([named.get("space", NO_SPACE), *(f"{key}-{named[key]}" for key in ("cohort", "res") if key in named)])
+    return ":".join(
+        [named.get("space", NO_SPACE), *(f"{key}-{named[key]}" for key in ("cohort", "res") if key in named)]
+    )
 
 
 def _choose_space(spaces: list[str], wanted: str | None, root: Path) -> str:

@@ -31,6 +31,17 @@ DOMINANCE_COLUMNS = {
     "p_corrected": "p corrected over ROIs.",
     "holds": "Whether p_corrected is below 0.05.",
 }
+CLUSTER_COLUMNS = {
+    "contrast": "The contrast, tested for being above 0.",
+    "search": "whole_brain, or small_volume: the union of the ROIs.",
+    "size": "The number of voxels.",
+    "volume": "The volume in cubic millimetres.",
+    "mass": "The sum over its voxels of t minus the cluster-forming threshold.",
+    "peak_t": "The largest t.",
+    **{axis: f"The peak's {axis} in millimetres." for axis in "xyz"},
+    "roi": "The ROIs that the cluster overlaps, largest overlap first.",
+    "p_corrected": "The share of sign flips, the data included, whose heaviest cluster is at least as heavy.",
+}
 
 
 def one_sample(values: np.ndarray) -> dict[str, np.ndarray]:

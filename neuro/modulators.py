@@ -13,6 +13,10 @@ EVENT_TYPES = ("feedback", "stimulus", "missed")
 NOVELTY = "novelty"
 ABSENT_RANGE = 1e-12
 MAX_RUN_SECONDS = 3 * 3600
+SCALING = (
+    "Modulators are centred in each run, divided by their root mean square over the participant's runs in which they "
+    "vary, and not orthogonalised."
+)
 
 
 @dataclass(frozen=True)

@@ -57,12 +57,12 @@ def define_regions(rois: Mapping[str, str], atlas: str | None = None) -> list[Re
 
 def check_space(region: Region, space: str, participant_ids: Sequence[str]) -> None:
     """Refuse an image that says it is in another space than the BOLD. Resampling is not registration."""
-    if space in INDIVIDUAL_SPACES and len(participant_ids) > 1:
-        if region.sphere or (region.image and PARTICIPANT not in region.image):
-            raise InputError(
-                f"ROI {region.name} ({region.definition}) is one place for everyone, but in space {space} each "
-                f"participant lies differently. Put {PARTICIPANT} in the mask's path, or choose a template --space."
-            )
+    shared = region.sphere or (region.image and PARTICIPANT not in region.image)
+    if shared and space in INDIVIDUAL_SPACES and len(participant_ids) > 1:
+        raise InputError(
+            f"ROI {region.name} ({region.definition}) is one place for everyone, but in space {space} each "
+            f"participant lies differently. Put {PARTICIPANT} in the mask's path, or choose a template --space."
+        )
     named = entities(Path(region.image or "").name)
     own = named.get("space") or named.get("tpl") or space
     if own != space:

@@ -1,11 +1,10 @@
 """The `[glm]` table of a settings file, shared by regressor exports and GLMs so that both hold the same design."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
-from data_schemas import InputError
+from data_schemas import validate_settings
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -59,23 +58,6 @@ class GlmSettings(BaseModel):
     robustness: bool = False
     null_donors: Annotated[int, Field(ge=1)] = 19
 
-    @classmethod
-    def checked(cls, values: Mapping[str, Any]) -> "GlmSettings":
-        """Settings from a user's values, with an `InputError` that names each one at fault."""
-        try:
-            return cls(**values)
-        except ValidationError as error:
-            faults = [
-                f"{'.'.join(map(str, fault['loc']))} = {fault['input']!r}: "
-                + (
-                    f"no such setting; choose from {', '.join(cls.model_fields)}"
-                    if fault["type"] == "extra_forbidden"
-                    else fault["msg"]
-                )
-                for fault in error.errors()
-            ]
-            raise InputError(f"In the [glm] settings, {'; '.join(faults)}.") from None
-
     def but(self, **changes: Any) -> "GlmSettings":
         """A copy with some settings changed."""
-        return self.checked(self.model_dump() | changes)
+        return validate_settings(GlmSettings, self.model_dump() | changes, "[glm]")

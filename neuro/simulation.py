@@ -79,7 +79,9 @@ def anatomy() -> Anatomy:
     return Anatomy(brain, rois, labels, fields / np.linalg.norm(fields, axis=0))
 
 
-def planted_effects(sessions: list[int], last_session: int, accuracy_z: float, rng: np.random.Generator) -> pd.DataFrame:
+def planted_effects(
+    sessions: list[int], last_session: int, accuracy_z: float, rng: np.random.Generator
+) -> pd.DataFrame:
     """One participant's true `effect` of each `regressor` in each `roi` and `session`.
 
     Generalization has its stated size midway between session 2 and the last, grows by its slope per session, and in
@@ -100,7 +102,7 @@ def planted_effects(sessions: list[int], last_session: int, accuracy_z: float, r
 
 
 def planted_codes(labels: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
-    """Each trial's pattern at feedback, (trials, brain voxels). Patterns have mean 0 in an ROI and leave its mean be."""
+    """Each trial's pattern at feedback, (trials, brain voxels). Over an ROI's voxels its mean is 0."""
     brain = anatomy()
     patterns = np.zeros((len(labels), len(brain.brain)))
     for name, site in SITES.items():

@@ -1,33 +1,28 @@
 """The export formats, with what a user must set in the package that reads each."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from data_schemas import InputError, Output
 from neuro.exports.stats_model import write_model_events
-from neuro.exports.text import Files, write_afni, write_bids, write_fsl
+from neuro.exports.text import Files, Writer, write_afni, write_bids, write_fsl
 from neuro.modulators import EVENT_TYPES, Regressors
 from neuro.settings import GlmSettings
 
-SCALING = (
-    "Centred in each run, then divided by one number per participant and modulator: the root mean square of the "
-    "centred values over all runs where it varies. Not orthogonalised."
-)
 SPM_MICROTIME_BINS = 16
 
 
-def _write_spm(out: Output, regressors: Regressors, scaling: str) -> Files:
+def _write_spm(out: Output, regressors: Regressors) -> Files:
     from neuro.exports.spm import write_spm
 
-    return write_spm(out, regressors, scaling)
+    return write_spm(out, regressors)
 
 
 @dataclass(frozen=True)
 class Format:
     """A writer of one participant's files, and advice with a place for each of the run's timing values."""
 
-    write: Callable[[Output, Regressors, str], Files]
+    write: Writer
     advice: str
 
 
@@ -56,7 +51,7 @@ FORMATS = {
     "statsmodel": Format(
         write_model_events,
         "Give pybids or FitLins this folder as a further derivative, and add your confounds to the run node's X. "
-        "Volumes are sampled at {start} + i * TR.",
+        "A column whose name the raw events also use ends in _gsr. Volumes are sampled at {start} + i * TR.",
     ),
 }
 

@@ -10,7 +10,7 @@ from neuro.exports.text import Files
 from neuro.modulators import Regressors
 
 
-def write_spm(out: Output, regressors: Regressors, scaling: str) -> Files:
+def write_spm(out: Output, regressors: Regressors) -> Files:
     """A .mat file per run, with feedback first and SPM's serial orthogonalisation switched off."""
     files = []
     for run in regressors.runs:

@@ -1,8 +1,8 @@
 """Regressors as a BIDS Stats Model with its events files, as pybids and FitLins read them."""
 
 import re
-from collections.abc import Mapping, Sequence
-from pathlib import PurePosixPath
+from collections.abc import Iterable, Mapping, Sequence, Set
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import pandas as pd
@@ -10,14 +10,24 @@ import pandas as pd
 from data_schemas import InputError, Output
 from neuro.contrasts import plan_contrasts
 from neuro.exports.text import EVENT_COLUMNS, Files
-from neuro.modulators import EVENT_TYPES, Regressors, RunRegressors
+from neuro.modulators import EVENT_TYPES, SCALING, Regressors, RunRegressors
 from neuro.settings import GlmSettings
 
 Present = Mapping[str, Sequence[str]]
 
 
-def write_model_events(out: Output, regressors: Regressors, scaling: str) -> Files:
-    """An events file per run, with a row for each event and a column for each modulator."""
+def raw_columns(root: Path | None, sources: Iterable[str]) -> frozenset[str]:
+    """The columns of the raw events files. pybids reads those too, and lets either of two namesakes win."""
+    columns: set[str] = set()
+    for path in (root / f"{source}_events.tsv" for source in sources) if root else ():
+        if path.is_file():
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
+                columns.update(name.strip('"') for name in file.readline().rstrip("\n").split("\t"))
+    return frozenset(columns - {"onset", "duration"})
+
+
+def write_model_events(out: Output, regressors: Regressors, taken: Set[str] = frozenset()) -> Files:
+    """An events file per run, with a row for each event and a column for each modulator, apart from `taken` names."""
     files = []
     for name in regressors.modulators:
         if not re.fullmatch(r"\w+", name) or name in (*EVENT_COLUMNS, "amplitude"):
@@ -25,11 +35,15 @@ def write_model_events(out: Output, regressors: Regressors, scaling: str) -> Fil
     for run in regressors.runs:
         # pybids convolves n/a into a column of NaN, so other events get the height 0.
         table = pd.concat([_rows(run, index) for index in range(len(run.events))]).fillna(0.0)
+        sidecar = {_own(name, taken): EVENT_COLUMNS.get(name, SCALING) for name in table}
         file = f"{run.source}_events.tsv"
-        sidecar = dict.fromkeys(table, scaling) | EVENT_COLUMNS
-        out.write_table(file, table.sort_values("onset", kind="stable"), sidecar)
+        out.write_table(file, table.set_axis(list(sidecar), axis=1).sort_values("onset", kind="stable"), sidecar)
         files.append({"file": file, "regressors": [name for name, _ in run.columns()]})
     return files
+
+
+def _own(name: str, taken: Set[str]) -> str:
+    return f"{name}_gsr" if name in taken else name
 
 
 def _rows(run: RunRegressors, index: int) -> pd.DataFrame:
@@ -44,23 +58,22 @@ def _rows(run: RunRegressors, index: int) -> pd.DataFrame:
     )
 
 
-def stats_model(name: str, present: Present, settings: GlmSettings) -> dict[str, Any]:
+def stats_model(name: str, present: Present, settings: GlmSettings, taken: Set[str] = frozenset()) -> dict[str, Any]:
     """The model of the runs that have every tested modulator, from the regressors `present` in each run."""
-    everywhere = [column for names in present.values() for column in names]
-    tested = {*settings.modulators, *settings.stimulus_modulators}.intersection(everywhere)
+    tested = {*settings.modulators, *settings.stimulus_modulators} & set().union(*present.values())
     selection, chosen = _select(present, tested)
-    modulators = [
-        column for column in dict.fromkeys(everywhere) if column not in EVENT_TYPES and any(column in n for n in chosen)
-    ]
+    shared, factor = set.intersection(*map(set, chosen)), _own("trial_type", taken)
+    variables = {
+        column: f"{factor}.{column}" if column in EVENT_TYPES else _own(column, taken)
+        for names in chosen
+        for column in names
+    }
     # A pattern matches nothing, where a name would fail, in a run that lacks a control or has no missed trial.
-    columns = ["trial_type.*"] + [
-        column if all(column in names for names in chosen) else f"{column[:-1]}[{column[-1]}]" for column in modulators
-    ]
-    shared = set.intersection(*map(set, chosen))
+    columns = [each if column in shared else f"{each[:-1]}[{each[-1]}]" for column, each in variables.items()]
     contrasts = [
         {
             "Name": contrast.name,
-            "ConditionList": [f"trial_type.{term}" if term in EVENT_TYPES else term for term in contrast.weights],
+            "ConditionList": [variables[term] for term in contrast.weights],
             "Weights": list(contrast.weights.values()),
             "Test": "t",
         }
@@ -68,7 +81,7 @@ def stats_model(name: str, present: Present, settings: GlmSettings) -> dict[str,
         if shared.issuperset(contrast.weights)
     ]
     instructions = [
-        {"Name": "Factor", "Input": ["trial_type"]},
+        {"Name": "Factor", "Input": [factor]},
         {"Name": "Convolve", "Input": columns, "Model": settings.hrf},
     ]
     run_node = {

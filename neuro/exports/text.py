@@ -1,7 +1,7 @@
 """Regressors as text files: BIDS events for nilearn, three-column files for FSL, and timing files for AFNI."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from data_schemas import InputError, Output
-from neuro.modulators import EVENT_TYPES, Events, Regressors
+from neuro.modulators import EVENT_TYPES, SCALING, Events, Regressors
 
 SECONDS = "Seconds from the first stored volume, not shifted for slice timing."
 EVENT_COLUMNS = {
@@ -19,6 +19,7 @@ EVENT_COLUMNS = {
 }
 
 Files = list[dict[str, Any]]
+Writer = Callable[[Output, Regressors], Files]
 
 
 def file_labels(names: Iterable[str]) -> dict[str, str]:
@@ -32,7 +33,7 @@ def file_labels(names: Iterable[str]) -> dict[str, str]:
     return labels
 
 
-def write_bids(out: Output, regressors: Regressors, scaling: str) -> Files:
+def write_bids(out: Output, regressors: Regressors) -> Files:
     """An events file per run, with a row for each event and design column."""
     files = []
     for run in regressors.runs:
@@ -41,12 +42,12 @@ def write_bids(out: Output, regressors: Regressors, scaling: str) -> Files:
         trial_type = np.repeat(list(columns), [len(rows) for rows in columns.values()])
         table = pd.DataFrame({"onset": onset, "duration": duration, "trial_type": trial_type, "modulation": height})
         file = f"{run.source}_events.tsv"
-        out.write_table(file, table.sort_values("onset", kind="stable"), EVENT_COLUMNS | {"modulation": scaling})
+        out.write_table(file, table.sort_values("onset", kind="stable"), EVENT_COLUMNS | {"modulation": SCALING})
         files.append({"file": file, "regressors": list(columns)})
     return files
 
 
-def write_fsl(out: Output, regressors: Regressors, scaling: str) -> Files:
+def write_fsl(out: Output, regressors: Regressors) -> Files:
     """A file of `onset duration height` rows for each run and design column."""
     files = []
     for run in regressors.runs:
@@ -58,7 +59,7 @@ def write_fsl(out: Output, regressors: Regressors, scaling: str) -> Files:
     return files
 
 
-def write_afni(out: Output, regressors: Regressors, scaling: str) -> Files:
+def write_afni(out: Output, regressors: Regressors) -> Files:
     """A file for each session and event type, with a line per run and each modulator as a married amplitude."""
     files = []
     sessions = sorted({session for run in regressors.runs for session in run.sessions})

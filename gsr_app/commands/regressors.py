@@ -1,0 +1,58 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import gsr_app
+from gsr_app.commands import fmri_options as fmri
+from gsr_app.commands import options
+
+
+def regressors(
+    fit: options.FitFolder,
+    out: options.Out,
+    format: Annotated[
+        str | None, typer.Option(metavar="bids|fsl|afni|spm|statsmodel", help="What will read them. [default: bids]")
+    ] = None,
+    model: fmri.Model = None,
+    parameters: fmri.Parameters = None,
+    modulators: fmri.Modulators = None,
+    stimulus_modulators: fmri.StimulusModulators = None,
+    controls: fmri.Controls = None,
+    contrasts: fmri.Contrasts = None,
+    events: fmri.Events = None,
+    fmriprep: Annotated[
+        Path | None, typer.Option(help="fMRIPrep's output, for diagnostics with the real timing and confounds.")
+    ] = None,
+    space: fmri.Space = None,
+    bold_task: fmri.BoldTask = None,
+    confounds: fmri.Confounds = None,
+    repetition_time: fmri.RepetitionTime = None,
+    start_time: fmri.StartTime = None,
+    config: options.Config = None,
+    jobs: options.Jobs = 1,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Export a fit's prediction errors as fMRI regressors, with collinearity diagnostics."""
+    result = gsr_app.regressors(
+        fit,
+        out,
+        format=format,
+        fmriprep=fmriprep,
+        events=events,
+        config=config,
+        jobs=jobs,
+        overwrite=overwrite,
+        model=model,
+        parameters=parameters,
+        modulators=modulators or None,
+        stimulus_modulators=stimulus_modulators or None,
+        controls=fmri.listed(controls),
+        contrasts=options.pairs("--contrast", contrasts) or None,
+        space=space,
+        bold_task=bold_task,
+        confounds=fmri.listed(confounds),
+        repetition_time=repetition_time,
+        start_time=start_time,
+    )
+    options.show(result)

@@ -1,0 +1,182 @@
+"""The trials that regressors are made of: a fitted model's outputs under the chosen parameters, or any table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+import gsr
+from data_schemas import InputError, is_output, read_description, read_section, read_user_table, validate_settings
+from gsr_app.workflows.fit_result import Fit, load_fit
+from neuro.settings import GlmSettings
+
+if TYPE_CHECKING:
+    from gsr import Model
+
+TABLE_COLUMNS = ("participant_id", "source", "instance", "response", "feedback")
+
+
+@dataclass(frozen=True)
+class ModelEvents:
+    """Each participant's trial table with the modulators' columns, and the settings with nothing left on auto."""
+
+    name: str
+    trials: dict[str, pd.DataFrame]
+    settings: GlmSettings
+    fit: Fit | None = None
+    left_out: list[tuple[str, str, str]] = field(default_factory=list)
+
+    @property
+    def raw_root(self) -> Path | None:
+        root = self.fit.study.root if self.fit else None
+        return Path(root) if root and Path(root).is_dir() else None
+
+    @property
+    def simulated(self) -> bool:
+        return bool(self.raw_root and is_output(self.raw_root) and read_description(self.raw_root).kind == "simulate")
+
+    @property
+    def inputs(self) -> list[Path | None]:
+        return [self.fit.directory if self.fit else None, self.raw_root]
+
+    @property
+    def origin(self) -> str:
+        """Where the modulators come from, in words."""
+        if self.fit is None:
+            return "the given table"
+        if not set(self.settings.modulators + self.settings.stimulus_modulators) & set(trial_outputs(self.model)):
+            return "the data's own columns"
+        own = "each participant's " + ("posterior mean" if self.fit.method == "bayes" else "own") + " parameters"
+        whose = "the group's median parameters" if self.settings.parameters == "group" else own
+        return f"the model {self.name} with {whose}"
+
+    @property
+    def model(self) -> "Model":
+        if self.fit is None:
+            raise InputError("This needs a fitted model. Give a fit in place of the table.")
+        return self.fit.models[self.name]
+
+
+def glm_settings(config: Path | str | None, options: Mapping[str, Any]) -> GlmSettings:
+    """The `[glm]` table of a file, overridden by the options that are not None."""
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in ("modulators", "stimulus_modulators", "controls", "confounds"):
+        if isinstance(given.get(name), str):
+            given[name] = [given[name]]
+    if "rois" in given:
+        rois = given["rois"] if isinstance(given["rois"], Mapping) else {name: name for name in given["rois"]}
+        given["rois"] = {name: str(definition) for name, definition in rois.items()}
+    if "atlas" in given:
+        given["atlas"] = str(given["atlas"])
+    return validate_settings(GlmSettings, read_section(config, "glm") | given, f"{config or 'The options'} for the GLM")
+
+
+def model_events(
+    fit: Fit | pd.DataFrame | Path | str, settings: GlmSettings, events: Path | str | None = None
+) -> ModelEvents:
+    """Run the fitted model over each participant's trials, and add the columns of a folder of `events` files."""
+    if isinstance(fit, pd.DataFrame):
+        source = _from_table(fit, settings)
+    else:
+        source = _from_fit(fit if isinstance(fit, Fit) else load_fit(fit), settings)
+    if events is None:
+        return source
+    wanted = (*settings.modulators, *settings.stimulus_modulators, *settings.controls)
+    return replace(source, trials={name: _join(each, Path(events), wanted) for name, each in source.trials.items()})
+
+
+def trial_outputs(model: "Model") -> tuple[str, ...]:
+    """The columns that running a model adds to a trial table."""
+    return ("p_choice", *model.outputs)
+
+
+def default_modulators(outputs: tuple[str, ...]) -> tuple[str, ...]:
+    """The outputs that are prediction errors by their name, or else all of them."""
+    return tuple(name for name in outputs if name in ("pe", "rpe", "surprise") or name.startswith("pe_")) or outputs
+
+
+def parameter_values(fit: Fit, name: str, parameters: str) -> dict[str, dict[str, float]]:
+    """Each fitted participant's values, or the group's medians for all, with weights averaged over sessions."""
+    model, fitted = fit.models[name], set(fit.parameters.loc[fit.parameters["model"] == name, "participant_id"])
+    values = {
+        participant: model.session_average(fit.values(name, participant), gsr.encode(fit.study, participant))
+        for participant in fit.study.participant_ids
+        if participant in fitted
+    }
+    if parameters == "individual":
+        return values
+    return dict.fromkeys(values, pd.DataFrame(list(values.values())).median().to_dict())
+
+
+def run_model(fit: Fit, model: "Model", values: Mapping[str, Mapping[str, float]]) -> dict[str, pd.DataFrame]:
+    """A model's outputs on each participant's trials."""
+    return {who: gsr.trialwise(model, gsr.encode(fit.study, who), own) for who, own in values.items()}
+
+
+def with_columns(trials: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
+    """A trial table with these columns of the same rows, which replace any of the same name."""
+    return pd.concat([trials.drop(columns=columns.columns, errors="ignore"), columns.set_axis(trials.index)], axis=1)
+
+
+def _from_fit(fit: Fit, settings: GlmSettings) -> ModelEvents:
+    name = settings.model or ("gsr" if "gsr" in fit.models or len(fit.models) > 1 else next(iter(fit.models)))
+    if name not in fit.models:
+        raise InputError(f"The fit has no model {name!r}. Choose one with --model: {', '.join(fit.models)}.")
+    model = fit.models[name]
+    parameters = settings.parameters
+    if parameters == "auto":
+        parameters = "individual" if fit.method == "bayes" else "group"
+    settings = _with_modulators(settings.but(model=name, parameters=parameters), default_modulators(model.outputs))
+    trials = {participant: fit.study.trials_of(participant) for participant in fit.study.participant_ids}
+    if not set(trial_outputs(model)) & {*settings.modulators, *settings.stimulus_modulators, *settings.controls}:
+        return ModelEvents(name, trials, settings, fit)
+    outputs = run_model(fit, model, parameter_values(fit, name, parameters))
+    unfitted = [(who, "every run", f"the model {name} has no fit") for who in trials if who not in outputs]
+    joined = {participant: with_columns(trials[participant], each) for participant, each in outputs.items()}
+    return ModelEvents(name, joined, settings, fit, unfitted)
+
+
+def _from_table(table: pd.DataFrame, settings: GlmSettings) -> ModelEvents:
+    if missing := [column for column in TABLE_COLUMNS if column not in table]:
+        raise InputError(f"The table lacks {', '.join(missing)}. Start from `Study.trials` or `Fit.events(model)`.")
+    trials = {str(who): each.reset_index(drop=True) for who, each in table.groupby("participant_id", sort=False)}
+    errors = tuple(name for name in table if str(name).startswith("pe_"))
+    return ModelEvents(settings.model or "table", trials, _with_modulators(settings, errors))
+
+
+def _with_modulators(settings: GlmSettings, default: tuple[str, ...]) -> GlmSettings:
+    taken = (*settings.stimulus_modulators, *settings.controls)
+    modulators = settings.modulators or tuple(name for name in default if name not in taken)
+    if not modulators and not settings.stimulus_modulators:
+        raise InputError("There is no prediction error to use. Name a numeric column with --modulator.")
+    if both := set(modulators) & set(settings.stimulus_modulators):
+        raise InputError(f"{', '.join(sorted(both))} cannot modulate both the feedback and the stimulus. Choose one.")
+    return settings.but(modulators=modulators)
+
+
+def _join(trials: pd.DataFrame, folder: Path, wanted: tuple[str, ...]) -> pd.DataFrame:
+    columns: dict[str, np.ndarray] = {}
+    for source, rows in trials.groupby("source", sort=False).indices.items():
+        stem = folder / source
+        paths = sorted(
+            [*stem.parent.glob(f"{stem.name}_events.tsv"), *stem.parent.glob(f"{stem.name}_desc-*_events.tsv")]
+        )
+        if not paths:
+            raise InputError(f"--events: there is no {stem}_events.tsv, with or without a desc- entity.")
+        read: dict[str, Path] = {}
+        for path in paths:
+            table = read_user_table(path)
+            names = [name for name in wanted if name in table and name not in trials]
+            if names and len(table) != len(rows):
+                raise InputError(f"{path} has {len(table)} rows, but that run has {len(rows)} trials.")
+            for name in names:
+                if read.setdefault(name, path) != path:
+                    raise InputError(f"Both {read[name]} and {path.name} have the column {name!r}. Keep one.")
+                numbers = pd.to_numeric(table[name], errors="coerce").to_numpy(float, na_value=np.nan)
+                if (text := np.isnan(numbers) & table[name].notna().to_numpy()).any():
+                    raise InputError(f"{path}, trial {text.argmax() + 1}: the column {name!r} holds no number.")
+                columns.setdefault(name, np.full(len(trials), np.nan))[rows] = numbers
+    return trials.assign(**columns)

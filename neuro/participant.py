@@ -1,0 +1,189 @@
+"""Everything that is done with one participant's scans: the unit of parallel work, and of failure."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from data_schemas import Output, bids_label, fingerprint
+from neuro.acquisition import Acquisition, read_acquisition
+from neuro.cache import keep_file, reuse_file, series_cache
+from neuro.collinearity import diagnose
+from neuro.contrasts import Contrast, plan_contrasts
+from neuro.design import Design, Scan
+from neuro.extraction import RoiReader
+from neuro.first_level import FixedEffects, SessionEffect, run_designs
+from neuro.fmriprep import RunFiles
+from neuro.freesurfer import find_segmentation
+from neuro.images import Grid
+from neuro.modulators import EVENT_TYPES, Regressors, build_regressors
+from neuro.patterns import PatternDesign, join_patterns, label_trials
+from neuro.regions import Region, region_voxels
+from neuro.settings import GlmSettings
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """What is the same for every participant. `root` and `version` are fMRIPrep's; `raw_root` is the BIDS dataset."""
+
+    settings: GlmSettings
+    root: Path
+    version: tuple[int, ...] | None = None
+    raw_root: Path | None = None
+    regions: Sequence[Region] = ()
+    out: Output = field(default_factory=Output)
+    threads: int = 1
+
+
+@dataclass
+class ParticipantGlm:
+    """One participant's results. `scans` and `series` are by events file, for the runs that were used."""
+
+    divisors: dict[str, float]
+    scans: dict[str, Scan] = field(default_factory=dict)
+    runs: list[dict[str, Any]] = field(default_factory=list)
+    left_out: list[tuple[str, str]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    collinearity: list[dict[str, Any]] = field(default_factory=list)
+    efficiency: list[dict[str, Any]] = field(default_factory=list)
+    series: dict[str, np.ndarray] = field(default_factory=dict)
+    coverage: list[dict[str, Any]] = field(default_factory=list)
+    sessions: list[SessionEffect] = field(default_factory=list)
+    patterns: dict[str, str] = field(default_factory=dict)
+    grid: Grid | None = None
+    maps: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+def usable_runs(
+    files: Mapping[str, RunFiles], analysis: Analysis
+) -> tuple[dict[str, Acquisition], list[tuple[str, str]]]:
+    """The acquisition of each events file, and the runs left out for motion, each with its reason."""
+    settings, usable, left_out = analysis.settings, {}, []
+    for source, run in files.items():
+        acquisition = read_acquisition(run, settings, analysis.version, analysis.raw_root)
+        share = len(acquisition.scan.flagged) / acquisition.scan.volumes
+        if share > settings.max_flagged:
+            reason = f"{share:.0%} of its volumes are flagged, and the limit is {settings.max_flagged:.0%}"
+            left_out.append((run.bold.name, reason))
+        else:
+            usable[source] = acquisition
+    return usable, left_out
+
+
+def analyse_participant(trials: pd.DataFrame, files: Mapping[str, RunFiles], analysis: Analysis) -> ParticipantGlm:
+    """Designs and their diagnostics, ROI effects, patterns and voxelwise maps, as far as the analysis asks for them."""
+    settings, contrasts = analysis.settings, plan_contrasts(analysis.settings)
+    regressors = build_regressors(trials, settings, novelty=True)
+    result = ParticipantGlm(regressors.divisors)
+    acquisitions, result.left_out = usable_runs(files, analysis)
+    designs = {}
+    for run in regressors.runs:
+        if acquisition := acquisitions.get(run.source):
+            scan = result.scans[run.source] = acquisition.scan
+            designs[run.source] = run_designs(run, scan, settings)
+            collinearity, efficiency = diagnose(run, designs[run.source], scan, contrasts, settings)
+            result.collinearity += collinearity
+            result.efficiency += efficiency
+            result.runs.append(_describe_run(run.source, acquisition, designs[run.source][""], settings))
+            result.warnings += [acquisition.timing_warning] if acquisition.timing_warning else []
+    if not designs:
+        return result
+
+    used = [acquisitions[source] for source in designs]
+    segmentation = None
+    if any(region.from_freesurfer for region in analysis.regions):
+        segmentation = find_segmentation([each.files for each in used], analysis.root, regressors.participant_id)
+    with tempfile.TemporaryDirectory(prefix="gsr-") as scratch:
+        reader = RoiReader(
+            regressors.participant_id, used, analysis.regions, segmentation, Path(scratch), analysis.threads
+        )
+        if analysis.regions:
+            _extract(result, reader, trials, regressors, analysis)
+            named = {contrast.name for contrast in contrasts}
+            others = dict.fromkeys((*settings.controls, *EVENT_TYPES))
+            alone = [Contrast(name, {name: 1.0}) for name in others if name not in named]
+            fixed = FixedEffects([*contrasts, *alone], settings)
+            for source, design in designs.items():
+                fixed.add(design, result.scans[source], result.series[source])
+            result.sessions = fixed.sessions()
+        if settings.whole_brain:
+            result.grid, result.maps = used[0].grid, _map(reader, list(designs.values()), contrasts, analysis)
+    return result
+
+
+def _describe_run(source: str, acquisition: Acquisition, design: Design, settings: GlmSettings) -> dict[str, Any]:
+    scan, present = acquisition.scan, {name for name, _ in design.task}
+    asked = dict.fromkeys((*EVENT_TYPES, *settings.modulators, *settings.stimulus_modulators, *settings.controls))
+    return {
+        "source": source,
+        "bold": acquisition.files.bold.name,
+        "volumes": scan.volumes,
+        "repetition_time": float(scan.tr),
+        "start_time": float(scan.start_time),
+        "flagged": len(scan.flagged),
+        "mean_fd": acquisition.mean_fd,
+        "df": design.dof,
+        "confounds": ", ".join(name for name in scan.confounds if name in design.labels) or None,
+        "absent": ", ".join(name for name in asked if name not in present) or None,
+        "dropped": ", ".join(design.dropped) or None,
+    }
+
+
+def _extract(
+    result: ParticipantGlm, reader: RoiReader, trials: pd.DataFrame, regressors: Regressors, analysis: Analysis
+) -> None:
+    settings, out, cache = analysis.settings, analysis.out, series_cache(analysis.out)
+    arrays = cache.cached(["ROI means", reader.identity], reader.means)
+    result.series = {source: arrays[f"run{run}"] for run, source in enumerate(result.scans)}
+    for region, usable, size in zip(analysis.regions, arrays["usable"].tolist(), arrays["size"].tolist(), strict=True):
+        coverage = usable / size if size else 0.0
+        result.coverage.append({"roi": region.name, "voxels": usable, "defined_voxels": size, "coverage": coverage})
+    if not settings.patterns or out.path is None:
+        return
+    if arrays["usable"].sum() > settings.max_pattern_voxels or not reader.on_one_grid:
+        cause = "the runs differ in their voxels"
+        if reader.on_one_grid:
+            cause = f"the ROIs hold more than max_pattern_voxels ({settings.max_pattern_voxels}) together"
+        result.warnings.append(f"No ROI patterns were stored where {cause}.")
+        return
+
+    # Built anew with the same control always, so that a change of model or controls leaves the patterns valid.
+    plain = settings.but(modulators=(), stimulus_modulators=(), controls=("correct",))
+    runs = [run for run in build_regressors(trials, plain).runs if run.source in result.scans]
+    labels = label_trials(trials)
+    relevant = (plain.hrf, plain.drift_cutoff, plain.noise_model, plain.single_trial, plain.pattern_event)
+    shared = fingerprint("patterns", reader.identity, runs, labels, list(result.scans.values()), relevant)
+    missing = {}
+    for index, region in enumerate(analysis.regions):
+        if arrays["usable"][index]:
+            file = f"patterns/{regressors.participant_id}_roi-{bids_label(region.name)}_patterns.npz"
+            result.patterns[region.name] = file
+            if not reuse_file(out, cache, f"{shared}-{index}", file):
+                missing[index] = file
+    if missing:
+        designs = [PatternDesign(run, at, labels, result.scans[run.source], plain) for at, run in enumerate(runs)]
+        for index, file in missing.items():
+            fits = [design.fit(signal) for design, signal in zip(designs, reader.signals(index), strict=True)]
+            out.write_arrays(file, join_patterns(designs, fits, reader.coordinates(index)).arrays())
+            keep_file(out, cache, f"{shared}-{index}", file)
+
+
+def _map(
+    reader: RoiReader, designs: list[dict[str, Design]], contrasts: list[Contrast], analysis: Analysis
+) -> dict[str, np.ndarray]:
+    from neuro.voxelwise import contrast_maps
+
+    settings, used = analysis.settings, reader.acquisitions
+
+    def compute() -> dict[str, np.ndarray]:
+        regions = region_voxels(analysis.regions, used[0].grid, reader.participant_id, reader.segmentation)
+        places = {f"roi{index}": voxels for index, voxels in enumerate(regions)}
+        return contrast_maps(used, designs, contrasts, settings) | places
+
+    matrices = [[(design.matrix, design.labels) for design in each.values()] for each in designs]
+    relevant = (settings.smoothing, settings.noise_model, settings.run_weights)
+    return analysis.out.cached(["maps", reader.identity, matrices, contrasts, relevant], compute)
