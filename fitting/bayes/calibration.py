@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import bdtr, bdtrc
 
 from data_schemas import Failure, InputError, Output, run_tasks, stream
-from gsr import Likelihood, Model, Task, simulate_trials
+from gsr import Likelihood, Model, Task
 
 from .cohort import Cohort
 from .design import build_design
@@ -88,7 +88,8 @@ class Calibration:
         return (
             f"Calibration {'passed' if self.passed else 'FAILED'} over {len(cohorts)} simulated cohorts: {finding} "
             f"(smallest p {summary['p'].min():.2g}, limit {FALSE_ALARM_RATE / len(summary):.2g}). "
-            f"{(~cohorts['converged'].astype(bool)).sum()} fits did not converge and are included; {len(self.failures)} failed."
+            f"{(~cohorts['converged'].astype(bool)).sum()} fits did not converge and are included; "
+            f"{len(self.failures)} failed."
         )
 
 
@@ -125,7 +126,7 @@ def calibrate(
 
 def calibration_settings(**changes: object) -> BayesSettings:
     """Settings with enough sampling for ranks among 49 draws, and any `changes`, such as other priors."""
-    short = {"draws": 150, "min_ess": 100, "max_r_hat": 1.05, "pool_ess": 400}
+    short = {"draws": 150, "min_ess": 50, "max_r_hat": 1.05, "max_rounds": 3, "max_pool_error": 0.2, "pool_ess": 400}
     return BayesSettings.model_validate(short | changes)
 
 
@@ -141,8 +142,7 @@ def _ranks(
 ) -> dict[str, object]:
     from .group_model import GroupModel
 
-    typical = {parameter.name: parameter.typical for parameter in model.parameters}
-    schedules = {f"sub-{i + 1:02}": Likelihood(model, simulate_trials(model, task, typical, rng)) for i in range(size)}
+    schedules = {f"sub-{i + 1:02}": Likelihood(model, task.encode(task.draw(rng))) for i in range(size)}
     covariates = pd.DataFrame({"group": ["ab"[i % 2] for i in range(size)]}, index=list(schedules))
     design = build_design(schedules, covariates, settings)
     cohort, (point,) = Cohort.of(schedules, design, 0, 1, Output()), GroupModel(design, settings).prior_draws(1, rng)

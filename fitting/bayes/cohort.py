@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from data_schemas import Failure, Output, fingerprint, run_tasks, stream
-from gsr import Likelihood
+from gsr import Likelihood, Trials
 
 from .design import Design
 
@@ -22,6 +22,11 @@ class ParticipantsFailed(Exception):
     def __init__(self, failures: dict[str, str]) -> None:
         super().__init__(failures)
         self.failures = failures
+
+
+def first_held_out(trials: Trials) -> int:
+    """The first row of the last run, or of the last quarter if there is one run."""
+    return int(np.argmax(trials.run == trials.run[-1])) or len(trials.run) - len(trials.run) // 4
 
 
 @dataclass(frozen=True)
@@ -59,17 +64,11 @@ class Participant:
         """The log-likelihood (n, 2) of all trials, and of the held-out ones."""
 
         def both(theta: np.ndarray) -> np.ndarray:
-            terms = self.likelihood.per_trial(theta)
-            late = terms[:, self.held_out_from :].sum(axis=1)
-            return np.column_stack([terms[:, : self.held_out_from].sum(axis=1) + late, late])
+            terms, first = self.likelihood.per_trial(theta), first_held_out(self.likelihood.trials)
+            late = terms[:, first:].sum(axis=1)
+            return np.column_stack([terms[:, :first].sum(axis=1) + late, late])
 
         return self._checkpointed(both, "split", x)
-
-    @cached_property
-    def held_out_from(self) -> int:
-        """The first row of the last run, or of the last quarter if there is one run."""
-        run = self.likelihood.trials.run
-        return int(np.argmax(run == run[-1])) or len(run) - len(run) // 4
 
     def _checkpointed(self, function: Callable[[np.ndarray], np.ndarray], kind: str, x: np.ndarray) -> np.ndarray:
         theta = self.theta(x)

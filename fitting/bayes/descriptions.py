@@ -7,14 +7,15 @@ METHODS = (
     "independent and normal around the group's on an unconstrained scale. Participants' parameters were integrated out "
     "by importance sampling, the group level was sampled in PyMC, and participants' draws were obtained by resampling. "
     "Convergence was judged by rank-normalised split R-hat and by bulk and tail effective sample size (Vehtari et al. "
-    "2021) for every reported quantity, and by the Monte Carlo error of the importance samples. Estimates are posterior "
-    "means with 95% highest-density intervals, and trialwise quantities are means over posterior draws."
+    "2021) for every reported quantity, and by the Monte Carlo error of the importance samples. Estimates are "
+    "posterior means with 95% highest-density intervals, and trialwise values are means over posterior draws."
 )
 
 _FIXED = {
     "parameter": (
         "alpha is the group median on the natural scale and alpha_sd the spread between participants on the "
-        "unconstrained one. alpha:x is the effect of x on the unconstrained scale, and alpha[group=a] a subgroup's median."
+        "unconstrained one. alpha:x is the effect of x on the unconstrained scale, and alpha[group=a] the "
+        "median in a subgroup."
     ),
     "mean": "Posterior mean.",
     "sd": "Posterior standard deviation.",

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from .cohort import Cohort, Participant
+from .cohort import Cohort, Participant, first_held_out
 from .diagnostics import leave_out_weights
 from .marginals import Pooled
 from .mixture import normal_log_densities
@@ -59,7 +59,7 @@ def _scores(
 
     possible = np.isfinite(joint)
     earlier = joint[possible] - pool.scores[possible, 1]
-    n_held_out = int((who.likelihood.trials.action[who.held_out_from :] >= 0).sum())
+    n_held_out = int((who.likelihood.trials.action[first_held_out(who.likelihood.trials) :] >= 0).sum())
     row = {
         "leave_participant_out": float(log_sum_exp(joint)),
         "held_out_run": float(log_sum_exp(joint) - log_sum_exp(earlier)),

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from .design import Design
-from .marginals import Fresh, Marginals, Pooled
+from .marginals import Fresh, Pooled, pool_error
 from .mixture import StudentMixture, fit_mixture
-from .pool import extend
+from .pool import PARTS, extend
 from .surrogate import Surrogate
 from .weights import effective_size, normalised, resample, tempered
 
@@ -93,6 +93,7 @@ class Tuning(NamedTuple):
     efficiency: float  # effective draws per proposal
     points: np.ndarray  # typical of the posterior
     variances: np.ndarray  # per participant, of the log-likelihood's Monte Carlo error at those points
+    pool_error: float  # the largest, in posterior SDs
 
 
 def tune(
@@ -106,8 +107,8 @@ def tune(
     """Refit the proposal until it is efficient or has seen enough to be as good as it will get."""
 
     def score(points: np.ndarray) -> np.ndarray:
-        found: Marginals = estimate(points, int(rng.integers(2**62)))
-        return np.column_stack([log_prior(points) + found.log_likelihood.sum(axis=1), found.variance])
+        found = estimate(points, int(rng.integers(2**62)))
+        return np.column_stack([log_prior(points) + found.log_likelihood.sum(axis=1), found.deviation, found.variance])
 
     size = effort * 40 * len(proposal.location)
     pool = extend(None, proposal, size, score, rng)
@@ -119,7 +120,9 @@ def tune(
             break
         proposal = proposal.refitted(pool.points, pool.log_weights)
         pool = extend(pool, proposal, size, score, rng)
-    return Tuning(proposal, efficiency, pool.points[resample(weights, TYPICAL_POINTS)], weights @ pool.scores[:, 1:])
+    _, deviation, variance = np.split(pool.scores, [1, 1 + PARTS], axis=1)
+    error = pool_error(pool.points, deviation, weights).max()
+    return Tuning(proposal, efficiency, pool.points[resample(weights, TYPICAL_POINTS)], weights @ variance, error)
 
 
 def _unskewed(values: np.ndarray, skew: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,12 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .cohort import Cohort, Participant
-from .exploration import FREEDOM, proposal_for
+from .exploration import proposal_for
 from .mixture import moments, student_log_density
 from .pool import PARTS, Pool, extend
 from .reweighting import LOG_TWO_PI, Reweighter
 from .surrogate import Surrogate
 from .weights import choose, log_sum_exp, normalised
+
+FRESH_FREEDOM = 12
 
 
 class Marginals(NamedTuple):
@@ -35,6 +37,10 @@ class Pooled:
 
     cohort: Cohort
     pools: Sequence[Pool]
+
+    @property
+    def mean_size(self) -> float:
+        return sum(map(len, self.pools)) / len(self.pools)
 
     def __call__(self, points: np.ndarray, label: int) -> Marginals:
         return _gathered(self.cohort.each(partial(_from_pool, points=points, label=label), "sampling", self.pools))
@@ -64,6 +70,17 @@ class Fresh:
         return replace(self, particles=2 * self.particles)
 
 
+def pool_error(values: np.ndarray, deviation: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The error, in posterior SDs, that the pools leave in the posterior mean of each column of `values`.
+
+    To first order, a change in the log-likelihood moves a posterior mean by its covariance with that change.
+    """
+    centred = values - weights @ values
+    with np.errstate(invalid="ignore", divide="ignore"):
+        shifts = (centred / np.sqrt(weights @ centred**2)).T @ (weights[:, None] * deviation)
+    return np.sqrt(_variance_of_mean(shifts))
+
+
 def _from_pool(who: Participant, pool: Pool, *, points: np.ndarray, label: int) -> Marginals:
     uniforms = who.rng("choose", label).random(len(points))
     log_likelihood, shares, chosen = Reweighter(pool).integrate(*who.design.population(points, who.index), uniforms)
@@ -89,16 +106,20 @@ def _from_particles(
     rng, n, d = who.rng("particles", label), len(points), len(shift)
     means, spreads = who.design.population(points, who.index)
     # Everything is in units of the spreads, which keeps it exact however small they are.
-    inverse_root = np.linalg.inv(np.linalg.cholesky(np.eye(d) + spreads[:, :, None] * precision * spreads[:, None]))
+    root = np.linalg.cholesky(np.eye(d) + spreads[:, :, None] * precision * spreads[:, None])
+    inverse_root = np.linalg.inv(root)
     pull = (spreads * (shift - means @ precision))[:, None] @ inverse_root.mT
-    noise = rng.standard_normal((n, count, d)) / np.sqrt(rng.chisquare(2 * FREEDOM, (n, count, 1)) / (2 * FREEDOM))
-    standard = (pull + noise) @ inverse_root
-    x = means[:, None] + spreads[:, None] * standard
-    log_volume = np.log(np.diagonal(inverse_root, axis1=1, axis2=2)).sum(axis=1, keepdims=True)
-    log_proposal = student_log_density((noise**2).sum(axis=2), d, 2 * FREEDOM) - log_volume
+    # Half of the draws follow the surrogate. The others follow the population, in case the surrogate is wrong here.
+    standard, guided = rng.standard_normal((n, count, d)), slice(count // 2)
+    tails = np.sqrt(FRESH_FREEDOM / rng.chisquare(FRESH_FREEDOM, (n, count // 2, 1)))
+    standard[:, guided] = (pull + standard[:, guided] * tails) @ inverse_root
+    log_volume = np.log(np.diagonal(root, axis1=1, axis2=2)).sum(axis=1, keepdims=True)
+    log_guided = student_log_density(((standard @ root - pull) ** 2).sum(axis=2), d, FRESH_FREEDOM) + log_volume
     log_population = -((standard**2).sum(axis=2) + d * LOG_TWO_PI) / 2
+
+    x = means[:, None] + spreads[:, None] * standard
     log_likelihood = np.maximum(who.log_likelihood(x.reshape(-1, d)).reshape(n, count), -1e12)
-    log_weights = log_likelihood + log_population - log_proposal
+    log_weights = log_likelihood + log_population - np.logaddexp(log_guided, log_population) + np.log(2)
     log_totals = log_sum_exp(log_weights)
     shares = np.exp(log_weights - log_totals[:, None])
     chosen = x[np.arange(n), choose(shares, rng.random(n))]

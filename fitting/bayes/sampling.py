@@ -13,17 +13,18 @@ from .diagnostics import summarise
 from .exploration import build_pools
 from .group_model import GroupModel
 from .group_proposal import GroupProposal, Tuning, tune
-from .marginals import Fresh, Pooled
-from .pool import PARTS, Pool
+from .marginals import Fresh, Pooled, pool_error
+from .pool import Pool
 from .posterior import participant_values
 from .surrogate import Surrogate
 from .verdict import mixing_faults, pool_faults
 
-HOPELESS_VARIANCE = 0.2  # Per participant: a pool worth five points where the posterior lies.
-POOL_DOUBLINGS = 3
+# Monte Carlo variances of the log-likelihood: per participant, and then summed.
+THIN_VARIANCE, FLAT_VARIANCE, SMOOTH_VARIANCE = 0.3, 0.12, 0.02
+POOL_VARIANCE, FRESH_VARIANCE = 0.4, 0.6
+LARGEST_POOL = 2**16
 MAX_PARTICLES = 128
-FRESH_VARIANCE = 0.6
-EFFECTIVE_PROPOSALS_PER_DRAW = 0.9
+EFFECTIVE_PROPOSALS_PER_DRAW = 1.2
 MAX_STEPS_PER_DRAW = 16
 NUTS_BELOW_EFFICIENCY = 0.04
 
@@ -66,46 +67,62 @@ class Sampler:
             )
             if rounds == settings.max_rounds or not (unmixed or coarse):
                 break
-            if coarse:
+            # Noise in the likelihood makes chains stick, so its precision and their length take turns to improve.
+            noisy = tuning.variances.mean() > SMOOTH_VARIANCE and rounds % 2 == 1
+            if coarse or noisy:
                 estimate = estimate.refined(tuning.points, tuning.variances)
-            if unmixed:
+            if unmixed and not noisy:
                 effort *= 2
             tuning = self._tuned(tuning.proposal.refitted(chains.proposed, chains.log_weights), estimate, effort)
         pools = list(estimate.pools) if isinstance(estimate, Pooled) else pools
         return Run(chains, group, participants, estimate, pools, surrogate, rounds)
 
     def _settled(self, pooled: Pooled, surrogate: Surrogate) -> tuple[Pooled | Fresh, Tuning]:
-        """An estimate of the likelihood that is precise where the posterior lies, and a proposal tuned to it."""
-        proposal, n = GroupProposal.around(surrogate), len(self.cohort)
-        tolerance = max(0.1, 2 * n / self.group.settings.pool_ess)
-        if np.median(weigh(self.group, proposal, pooled, 128, self.rng).marginals.variance) < HOPELESS_VARIANCE:
-            for doublings_left in range(POOL_DOUBLINGS, -1, -1):
-                tuning = self._tuned(proposal, pooled)
-                if tuning.variances.sum() <= tolerance:
+        """An estimate of the likelihood that is precise where the posterior lies, and a proposal tuned to it.
+
+        Pools come first, since they are paid for once. They give way when they cannot grow dense enough, or when they
+        are thin and the likelihoods so flat across a spread that two fresh draws will do.
+        """
+        settings, n = self.group.settings, len(self.cohort)
+        start = proposal = GroupProposal.around(surrogate)
+        fresh, largest = Fresh(self.cohort, surrogate), max(LARGEST_POOL, 16 * settings.pool_ess)
+        points, variances = self._probe(start, pooled)
+        if variances.mean() < THIN_VARIANCE or self._probe(start, fresh)[1].mean() > FLAT_VARIANCE:
+            while variances.mean() >= THIN_VARIANCE and pooled.mean_size < largest / 4:
+                pooled = pooled.refined(points, variances)
+                points, variances = self._probe(start, pooled)
+            while variances.mean() < THIN_VARIANCE:
+                tuning, is_full = self._tuned(proposal, pooled), pooled.mean_size > largest / 2
+                dense = tuning.variances.sum() <= max(POOL_VARIANCE, 2 * n / settings.pool_ess)
+                if dense and (is_full or tuning.pool_error <= 0.75 * settings.max_pool_error):
                     return pooled, tuning
-                if tuning.variances.sum() > tolerance * 2**doublings_left:
+                if is_full:
                     break
                 proposal, pooled = tuning.proposal, pooled.refined(tuning.points, tuning.variances)
 
-        fresh, proposal = Fresh(self.cohort, surrogate), GroupProposal.around(surrogate)
         while fresh.particles < MAX_PARTICLES:
-            trial = weigh(self.group, proposal, fresh, 64, self.rng)
-            variances = np.median(trial.marginals.variance, axis=0)
-            if variances.sum() <= min(FRESH_VARIANCE, n * 0.15):
+            points, variances = self._probe(proposal, fresh)
+            if variances.sum() <= min(FRESH_VARIANCE, n * FLAT_VARIANCE):
                 break
-            fresh = fresh.refined(trial.points, variances)
+            fresh = fresh.refined(points, variances)
         return fresh, self._tuned(proposal, fresh)
+
+    def _probe(self, proposal: GroupProposal, estimate: Pooled | Fresh) -> tuple[np.ndarray, np.ndarray]:
+        """Some proposed points, and each participant's mean Monte Carlo variance at them."""
+        trial = weigh(self.group, proposal, estimate, 128, self.rng)
+        return trial.points, trial.marginals.variance.mean(axis=0)
 
     def _tuned(self, proposal: GroupProposal, estimate: Pooled | Fresh, effort: int = 1) -> Tuning:
         return tune(proposal, estimate, self.group.log_prior, self.rng, effort=min(effort, 4))
 
     def _chains(self, estimate: Pooled | Fresh, tuning: Tuning, effort: int) -> Chains:
         choice = self.group.settings.sampler
-        # NUTS needs a smooth likelihood, which only the pools give.
+        # NUTS needs a smooth likelihood, which only dense pools give.
+        smooth = tuning.variances.mean() <= SMOOTH_VARIANCE
         if isinstance(estimate, Pooled):
             if choice == "nuts":
                 return run_nuts(self.group, tuning, estimate, effort, self.rng)
-            if choice == "auto" and tuning.efficiency < NUTS_BELOW_EFFICIENCY * effort:
+            if choice == "auto" and smooth and tuning.efficiency < NUTS_BELOW_EFFICIENCY * effort:
                 return run_nuts(self.group, tuning, estimate, max(1, effort // 4), self.rng)
         steps = min(int(np.ceil(EFFECTIVE_PROPOSALS_PER_DRAW / tuning.efficiency)), MAX_STEPS_PER_DRAW)
         return run_metropolis(self.group, tuning.proposal, estimate, steps * effort, self.rng)
@@ -115,10 +132,7 @@ class Sampler:
         quantities = design.group_quantities(chains.points)
         draws = np.column_stack(list(quantities.values()))
         group = summarise(draws.reshape(shape)).set_axis(pd.Index(list(quantities), name="parameter"))
-        # To first order, a change in the log-likelihood moves a posterior mean by its covariance with that change.
-        with np.errstate(invalid="ignore"):
-            shifts = ((draws - draws.mean(axis=0)) / draws.std(axis=0)).T @ chains.marginals.deviation / len(draws)
-        group["pool_error"] = np.sqrt((shifts**2).mean(axis=1) / (PARTS - 1))
+        group["pool_error"] = pool_error(draws, chains.marginals.deviation, np.full(len(draws), 1 / len(draws)))
 
         values = participant_values(self.cohort, chains.marginals.x)
         acting = ~np.isnan(values[0])

@@ -26,6 +26,9 @@ class BayesSettings(BaseModel):
     draws: int = Field(1000, ge=50, le=100_000, description="Draws kept per chain.")
     max_r_hat: float = Field(1.01, gt=1, description="Largest R-hat that passes.")
     min_ess: int = Field(400, ge=10, description="Smallest bulk and tail ESS that passes.")
+    max_pool_error: PositiveFloat = Field(
+        0.1, description="Largest error from the pools that passes, in posterior SDs."
+    )
     max_rounds: int = Field(5, ge=1, le=12, description="The budget: each further round does twice the work.")
     sampler: Literal["auto", "metropolis", "nuts"] = "auto"
     pool_ess: int = Field(1500, ge=100, le=50_000, description="Effective size of each participant's pool.")

@@ -36,7 +36,7 @@ def stability_notes(stability: Mapping[str, pd.Series]) -> list[Note]:
     listed = ", ".join(f"{name} {each.median():.3f} (lowest {each.min():.3f})" for name, each in known.items())
     notes = [Note(f"Median correlation of a single draw's time course with the posterior mean: {listed}.")]
     if shaky := [name for name, each in known.items() if each.median() < STABLE]:
-        text = f"The time course of {', '.join(shaky)} depends on parameters that the data leave open, so it is a noisy regressor."
+        text = f"The time course of {', '.join(shaky)} changes from draw to draw, so it is an uncertain regressor."
         notes.append(Note(text, is_warning=True))
     return notes
 

@@ -42,7 +42,7 @@ def mixing_faults(
 
 def pool_faults(group: pd.DataFrame, settings: BayesSettings) -> list[str]:
     """The chains share their pools, so the pools' own error needs a check that R-hat cannot give."""
-    error, limit = group["pool_error"].fillna(0), 2 / np.sqrt(settings.min_ess)
+    error, limit = group["pool_error"].fillna(0), settings.max_pool_error
     if error.max() <= limit:
         return []
     return [f"the pools leave an error of {error.max():.2f} posterior SDs in {error.idxmax()} (limit {limit:.2g})"]
@@ -80,7 +80,7 @@ def constraint_notes(design: Design, contraction: np.ndarray, group_contraction:
         if share < MIN_GROUP_CONTRACTION
     ]
     if vague:
-        text = f"The data did not constrain {_listed(vague)} at the group level: over half of the prior's variance remains."
+        text = f"The data did not constrain {_listed(vague)} for the group: over half of the prior's variance remains."
         notes.append(Note(text, is_warning=True))
     counts = zip(
         design.dimensions,
@@ -92,7 +92,8 @@ def constraint_notes(design: Design, contraction: np.ndarray, group_contraction:
     if borrowed:
         text = (
             f"Participants' own data did not constrain {_listed([name for name, _ in borrowed])}. Those estimates "
-            f"mostly repeat the {'group' if len(contraction) > 1 else 'prior'}, so do not read them as individual differences."
+            f"mostly repeat the {'group' if len(contraction) > 1 else 'prior'}, so do not read them as "
+            "individual differences."
         )
         notes.append(Note(text, is_warning=any(most for _, most in borrowed)))
     return notes or [Note("The data constrained every parameter, for the group and for each participant.")]
