@@ -5,6 +5,7 @@ from .config import validate_settings as validate_settings
 from .description import Description as Description
 from .description import is_output as is_output
 from .description import read_description as read_description
+from .drafting import draft_settings as draft_settings
 from .errors import InputError as InputError
 from .events import events_path as events_path
 from .events import write_events as write_events
@@ -19,6 +20,8 @@ from .parallel import run_tasks as run_tasks
 from .randomness import stream as stream
 from .reading import read_study as read_study
 from .result_tables import read_result_table as read_result_table
+from .screening import plot_screening as plot_screening
+from .screening import screen_study as screen_study
 from .settings import StudySettings as StudySettings
 from .settings import TrialRows as TrialRows
 from .stored_study import read_stored_study as read_stored_study

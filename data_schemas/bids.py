@@ -27,10 +27,16 @@ _EVENTS = re.compile(r"(sub-.*)_(?:events|beh)\.(?:tsv|csv|xlsx)")
 
 
 @dataclass(frozen=True)
-class _File:
+class EventsFile:
+    """A file's path in the dataset, that path without its suffix, and the entities in its name."""
+
     relative: str
     source: str
     entities: dict[str, str]
+
+    @property
+    def task(self) -> str:
+        return self.entities.get("task", "")
 
     @property
     def session(self) -> str:
@@ -51,7 +57,22 @@ def bids_source(root: Path, settings: StudySettings) -> Source:
             )
     if is_output(root) and not read_description(root).finished:
         raise InputError(f"{root} is unfinished. Run the command that began it again.")
-    files = [file for folder in _subject_folders(root) for file in _events_files(root, folder)]
+    files = events_files(root, settings)
+    task = choose_task({file.task for file in files}, settings, root)
+    by_participant = defaultdict(list)
+    for file in files:
+        if file.task == task:
+            by_participant[file.relative.partition("/")[0]].append(file)
+    notes: set[str] = set()
+    if without := [folder for folder in _subject_folders(root) if folder not in by_participant]:
+        notes.add(f"No events file of this task was found for {listing(sorted(without, key=natural_key))}.")
+    runs_of = partial(_runs, root, by_participant, settings, notes)
+    return Source(task, list(by_participant), runs_of, partial(_participants, root), PLACE_COLUMNS, notes)
+
+
+def events_files(root: Path, settings: StudySettings) -> list[EventsFile]:
+    """The events files of every task, without those in derivatives/ or sourcedata/."""
+    files = [file for folder in _subject_folders(root) for file in _files_under(root, folder)]
     if not files:
         raise InputError(
             f"{root} is empty of trials: it has no sub-*/[ses-*/]<datatype>/*_events.tsv or *_beh.tsv files. "
@@ -62,23 +83,14 @@ def bids_source(root: Path, settings: StudySettings) -> Source:
         files = [file for file in files if any(fnmatch(file.relative, pattern) for pattern in settings.files)]
         if not files:
             raise InputError(f"No path in {root} matches files = {listing(settings.files)}. One path is {example}.")
-    task = choose_task({file.entities.get("task", "") for file in files}, settings, root)
-    by_participant = defaultdict(list)
-    for file in files:
-        if file.entities.get("task", "") == task:
-            by_participant[file.relative.partition("/")[0]].append(file)
-    notes: set[str] = set()
-    if without := [folder for folder in _subject_folders(root) if folder not in by_participant]:
-        notes.add(f"No events file of this task was found for {listing(sorted(without, key=natural_key))}.")
-    runs_of = partial(_runs, root, by_participant, settings, notes)
-    return Source(task, list(by_participant), runs_of, partial(_participants, root), PLACE_COLUMNS, notes)
+    return sorted(files, key=lambda file: file.relative)
 
 
 def _subject_folders(root: Path) -> list[str]:
     return [entry.name for entry in os.scandir(root) if entry.name.startswith("sub-") and entry.is_dir()]
 
 
-def _events_files(root: Path, relative: str) -> Iterator[_File]:
+def _files_under(root: Path, relative: str) -> Iterator[EventsFile]:
     for entry in os.scandir(f"{root}/{relative}"):
         if named := _EVENTS.fullmatch(entry.name):
             entities = dict(part.partition("-")[::2] for part in named[1].split("_"))
@@ -86,16 +98,16 @@ def _events_files(root: Path, relative: str) -> Iterator[_File]:
                 entity, _, label = folder.partition("-")
                 if entity in ("sub", "ses") and entities.setdefault(entity, label) != label:
                     raise InputError(f"{entry.path} lies in {folder}, against its own name. Move or rename it.")
-            yield _File(f"{relative}/{entry.name}", f"{relative}/{named[1]}", entities)
+            yield EventsFile(f"{relative}/{entry.name}", f"{relative}/{named[1]}", entities)
         elif relative.count("/") < 2 and not entry.name.startswith(".") and entry.is_dir():
-            yield from _events_files(root, f"{relative}/{entry.name}")
+            yield from _files_under(root, f"{relative}/{entry.name}")
 
 
 def _runs(
-    root: Path, files: dict[str, list[_File]], settings: StudySettings, notes: set[str], participant: str
+    root: Path, files: dict[str, list[EventsFile]], settings: StudySettings, notes: set[str], participant: str
 ) -> list[RunRows]:
     sessions = defaultdict(list)
-    for file in sorted(files[participant], key=lambda file: file.relative):
+    for file in files[participant]:
         sessions[file.session].append(file)
     scans = _times(root / participant / f"{participant}_scans.tsv", "filename")
     visits = _times(root / participant / f"{participant}_sessions.tsv", "session_id")
@@ -116,8 +128,8 @@ def _runs(
 
 
 def _ordered_runs(
-    root: Path, files: list[_File], scans: dict[str, datetime], notes: set[str]
-) -> list[tuple[str, _File]]:
+    root: Path, files: list[EventsFile], scans: dict[str, datetime], notes: set[str]
+) -> list[tuple[str, EventsFile]]:
     stems = [file.source.rpartition("/")[2] for file in files]
     times = [min((time for name, time in scans.items() if _same_run(name, stem)), default=None) for stem in stems]
     places = [place_key(file.run) for file in files]

@@ -8,8 +8,7 @@ from typing import Any
 from .errors import InputError
 
 CONNECT_SECONDS = 10
-# A queue may take days to grant the first worker.
-WAIT_FOR_WORKERS_SECONDS = 7 * 24 * 3600
+FEWEST_SLOTS = 256
 
 
 @contextmanager
@@ -29,16 +28,26 @@ def cluster(address: str | None) -> Iterator[None]:
             client = _connect(address, stack)
         except ImportError as error:
             raise InputError(f"--cluster needs {error.name}. Install gsr-toolbox with its [cluster] extra.") from None
-        stack.enter_context(
-            joblib.parallel_config("dask", n_jobs=-1, client=client, wait_for_workers_timeout=WAIT_FOR_WORKERS_SECONDS)
-        )
+        stack.enter_context(joblib.parallel_config(_backend(client), n_jobs=-1))
         yield
+
+
+def _backend(client: Any) -> Any:
+    from joblib._dask import DaskDistributedBackend
+
+    class GrowingCluster(DaskDistributedBackend):
+        """joblib counts the workers once, but a queue grants them over time. With one it would run the tasks here."""
+
+        def effective_n_jobs(self, n_jobs: int) -> int:
+            return max(super().effective_n_jobs(n_jobs), FEWEST_SLOTS)
+
+    return GrowingCluster(client=client, wait_for_workers_timeout=0)
 
 
 def _connect(address: str, stack: ExitStack) -> Any:
     from distributed import Client
 
-    if address.partition(":")[0] == "slurm" and "://" not in address.partition("=")[0]:
+    if address.partition(":")[0] == "slurm":
         return stack.enter_context(Client(_submit_slurm_jobs(address.partition(":")[2], stack)))
     if Path(address).is_file():
         target = {"scheduler_file": address}
@@ -62,6 +71,8 @@ def _submit_slurm_jobs(text: str, stack: ExitStack) -> Any:
             raise InputError(f"--cluster slurm: takes KEY=VALUE items, such as cores=8, but got {item!r}.")
         options[key] = int(value) if value.isdecimal() else value
     jobs = options.pop("jobs")
+    # A process per core suits Python code, and a login node is no place for an open dashboard.
+    options = {"processes": options.get("cores"), "scheduler_options": {"dashboard_address": None}} | options
     try:
         slurm = stack.enter_context(SLURMCluster(**options))
         slurm.scale(jobs=jobs)

@@ -61,11 +61,9 @@ def _decimal_mark(texts: list[str], sheet: Sheet) -> str | None:
 
 
 def _proven_marks(texts: list[str]) -> set[str]:
-    proven = set()
-    for mark in ".,":
-        for text in texts:
-            if mark in text and not _GROUPED[mark].fullmatch(text):
-                if NUMBER.fullmatch(text) or _GROUPED[_OTHER[mark]].fullmatch(text):
-                    proven.add(mark)
-                    break
-    return proven
+    return {mark for mark in ".," if any(mark in text and _proves(mark, text) for text in texts)}
+
+
+def _proves(mark: str, text: str) -> bool:
+    number = NUMBER.fullmatch(text) or _GROUPED[_OTHER[mark]].fullmatch(text)
+    return bool(number) and not _GROUPED[mark].fullmatch(text)

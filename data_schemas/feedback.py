@@ -7,7 +7,7 @@ from .columns import missing_column, require_column
 from .errors import InputError
 from .fields import Fields
 
-_WORDS = {
+FEEDBACK_WORDS = {
     **dict.fromkeys(("1", "true", "correct", "positive", "win", "yes"), 1.0),
     **dict.fromkeys(("0", "-1", "false", "incorrect", "negative", "loss", "lose", "no", "wrong"), 0.0),
     "": np.nan,
@@ -36,7 +36,7 @@ def _coded(fields: Fields, answered: np.ndarray, negative_codes: dict[str, str])
     words = {cell: folded(cell) for cell in set(cells)}
     told = np.array([words[cell] for cell in cells], dtype=object)
     seen = set(told[answered])
-    for word in sorted(seen - _WORDS.keys()):
+    for word in sorted(seen - FEEDBACK_WORDS.keys()):
         trial = int(np.flatnonzero((told == word) & answered)[0])
         raise fields.fault(
             trial,
@@ -56,7 +56,7 @@ def _coded(fields: Fields, answered: np.ndarray, negative_codes: dict[str, str])
                 '[values.feedback] of study.toml, such as -1 = 0 and 0 = "n/a".'
             )
     # On a missed trial, a code that answered trials never use is a lab's mark for the miss.
-    meanings = _WORDS | (dict.fromkeys({"0", "-1"} - seen, np.nan) if seen & {"0", "-1"} else {})
+    meanings = FEEDBACK_WORDS | (dict.fromkeys({"0", "-1"} - seen, np.nan) if seen & {"0", "-1"} else {})
     return np.array([meanings.get(word, np.nan) for word in told], dtype=float)
 
 

@@ -1,6 +1,7 @@
 """Opening an output folder: never someone else's, never the input, and never two commands at once."""
 
 import hashlib
+import json
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -46,8 +47,11 @@ def open_output(
     (folder / WORKSPACE).mkdir(parents=True, exist_ok=True)
     with _locked(folder):
         earlier = set(out.files()) - {DESCRIPTION, SETTINGS}
-        if is_output(folder) and earlier and not overwrite:
-            _refuse_different(folder, kind, hashes)
+        if is_output(folder) and not (folder / MANIFEST).exists():
+            lost = f"Its {WORKSPACE} folder, which lists what may be replaced, is gone. Give another folder."
+            _refuse_different(folder, kind, hashes, lost)
+        elif is_output(folder) and earlier and not overwrite:
+            _refuse_different(folder, kind, hashes, "Give another folder, or replace them with --overwrite.")
         shutil.rmtree(folder / SCRATCH, ignore_errors=True)
         (folder / SCRATCH).mkdir(exist_ok=True)
         before = {name: (folder / name).read_bytes() for name in (SETTINGS, DESCRIPTION) if (folder / name).exists()}
@@ -114,12 +118,12 @@ def _refuse_foreign(folder: Path) -> None:
         )
 
 
-def _refuse_different(folder: Path, kind: str, hashes: Mapping[str, str]) -> None:
+def _refuse_different(folder: Path, kind: str, hashes: Mapping[str, str], remedy: str) -> None:
     stored = read_description(folder)
     changed = [name for name, value in hashes.items() if stored.identity.get(name) != value]
     if stored.kind != kind or changed:
         what = f"that differ in {' and '.join(changed)}" if stored.kind == kind else f"of the kind {stored.kind!r}"
-        raise InputError(f"{folder} holds results {what}. Give another folder, or replace them with --overwrite.")
+        raise InputError(f"{folder} holds results {what}. {remedy}")
 
 
 def _content(source: Path) -> object:
@@ -133,13 +137,14 @@ def _content(source: Path) -> object:
 
 
 def _clear(out: Output, results: set[str]) -> None:
-    """The description goes on saying "unfinished" meanwhile, so a kill here leaves nothing that passes for whole."""
+    """The old results are marked unfinished first, so that a kill here leaves nothing that passes for whole."""
     folder = Path(str(out.path))
     if is_output(folder):
-        text = (folder / DESCRIPTION).read_text(encoding="utf-8")
-        out.write_text(DESCRIPTION, text.replace('"Finished": true', '"Finished": false', 1))
+        content = json.loads((folder / DESCRIPTION).read_bytes())
+        content["GSRToolbox"]["Finished"] = False
+        out.write_json(DESCRIPTION, content)
     out.delete(results)
-    (folder / MANIFEST).unlink()
+    out.write_text(MANIFEST, "")
 
 
 def _wrote_results_since(folder: Path, position: int) -> bool:

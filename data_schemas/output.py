@@ -50,8 +50,7 @@ class Output:
         try:
             yield temporary
             # Listed first, so that no file of ours can be mistaken for someone else's.
-            with (self.path / MANIFEST).open("a", encoding="utf-8") as manifest:
-                manifest.write(f"\n{PurePath(relative).as_posix()}")
+            self._record(relative)
             target.parent.mkdir(parents=True, exist_ok=True)
             temporary.replace(target)
         except BaseException as error:
@@ -92,7 +91,7 @@ class Output:
                     figure.savefig(temporary, format=suffix, **options)  # type: ignore[arg-type]
 
     def cached(self, key_parts: Sequence[object], compute: Callable[[], Mapping[str, Any]]) -> dict[str, np.ndarray]:
-        """The arrays that `compute` gives, from a checkpoint if one was stored under the same content of `key_parts`."""
+        """The arrays that `compute` gives, from a checkpoint if one was stored for the same `key_parts`."""
         if self.path is None:
             return {name: np.asarray(value) for name, value in compute().items()}
         relative = f"{CHECKPOINTS}/{fingerprint(toolbox_version(), *key_parts)}.npz"
@@ -117,9 +116,15 @@ class Output:
         """Delete some of `files()`, and the folders that this leaves empty."""
         for name in names:
             self._inside(name).unlink(missing_ok=True)
+            with suppress(OSError):  # Deleting must work on a full disk.
+                self._record(name)
             with suppress(OSError):
                 for parent in PurePath(name).parents[:-1]:
                     self._inside(parent).rmdir()
+
+    def _record(self, relative: Relative) -> None:
+        with self._inside(MANIFEST).open("a", encoding="utf-8") as manifest:
+            manifest.write(f"\n{PurePath(relative).as_posix()}")
 
     def _inside(self, relative: Relative) -> Path:
         if self.path is None or PurePath(relative).anchor or ".." in PurePath(relative).parts:

@@ -96,15 +96,21 @@ def _surviving_crashes(function: Callable, items: Iterator[tuple[Any, tuple]], o
         try:
             yield from results(items)
             return
-        except BrokenProcessPool:
+        except _worker_deaths():
             suspects = list(in_flight)
         for suspect in suspects:
             in_flight.clear()
             try:
                 yield from results([suspect])
-            except BrokenProcessPool:
+            except _worker_deaths():
                 yield suspect[0], Failure("Its worker process died, perhaps for lack of memory.")
         in_flight.clear()
+
+
+def _worker_deaths() -> tuple[type[Exception], ...]:
+    """Dask runs a lost task again elsewhere, and gives up only on one that has taken several workers with it."""
+    dask = sys.modules.get("distributed")
+    return (BrokenProcessPool, dask.KilledWorker) if dask else (BrokenProcessPool,)
 
 
 def _attempt(function: Callable[..., Result], arguments: tuple) -> Result | Failure:

@@ -1,6 +1,7 @@
 """Data that read without a fault in any one cell, and still cannot be what was meant."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence, Set
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from .settings import StudySettings
 MOST_STIMULI = 256
 MOST_ACTIONS = 64
 MOST_TRIALS = 1_000_000
-_CORRECTNESS = {"correct", "incorrect", "error", "wrong", "corr", "incorr"}
+CORRECTNESS_WORDS = {"correct", "incorrect", "error", "wrong", "corr", "incorr"}
+_NO_RESPONSE = re.compile(r"\W+|0|-1|-?9+|miss.*|omi.*|time.?out|(too.?)?(slow|late)|no.?(resp|key|answer).*|nr")
 
 
 def check_participant(participant: str, runs: Sequence[Run], instance: np.ndarray, settings: StudySettings) -> None:
@@ -21,7 +23,7 @@ def check_participant(participant: str, runs: Sequence[Run], instance: np.ndarra
     if len(instance) > MOST_TRIALS:
         raise InputError(
             f"{runs[0].place.sheet.name}: {participant} has {len(instance):,} trials, past the limit of "
-            f"{MOST_TRIALS:,}. If the table holds several people, name their column with --column participant_id=THEIRS."
+            f"{MOST_TRIALS:,}. If these are several people, name their column with --column participant_id=THEIRS."
         )
     _refuse_copies(runs)
     _refuse_false_responses(runs, settings)
@@ -35,6 +37,33 @@ def check_participant(participant: str, runs: Sequence[Run], instance: np.ndarra
             _refuse_many_stimuli(runs[run_of[trials[0]]], stimulus[trials])
             if settings.carry_over_runs and not (settings.instance or settings.stimuli):
                 _refuse_separate_runs(participant, runs, run_of[trials], stimulus[trials])
+
+
+def check_actions(actions: Sequence[str], offered: Sequence[str]) -> None:
+    """Refuse a set of actions that no task can have."""
+    if undeclared := set(offered) - set(actions):
+        raise InputError(f"The options on offer include {listing(sorted(undeclared))}. Add that to `actions`.")
+    if len(set(actions)) < len(actions):
+        raise InputError(f"The setting `actions` lists one twice: {listing(actions)}. Remove it.")
+    if not 2 <= len(actions) <= MOST_ACTIONS:
+        raise InputError(
+            f"A task needs 2 to {MOST_ACTIONS} actions, but the responses are {listing(actions) or 'all missing'}. "
+            "Name the right column with --column response=THEIRS, or declare actions = [...] in study.toml. If not "
+            'responding is an action, as in go/no-go, map "n/a" to a label in [values.response].'
+        )
+
+
+def stray_responses(uses: Mapping[str, int], rewarded: Set[str]) -> Iterator[str]:
+    """Refuse a code for a missed trial, and note a stray key. As one more action, either changes everyone's fit."""
+    for label, count in uses.items():
+        remedy = (
+            f'If it marks a missed trial, map it with {label!r} = "n/a" under [values.response] in study.toml; '
+            "if it is an action, list them all as actions = [...]."
+        )
+        if label not in rewarded and _NO_RESPONSE.fullmatch(folded(label)):
+            raise InputError(f"The response {label!r} ({count} trials) never gets positive feedback. {remedy}")
+        if label not in rewarded or count < 0.01 * sum(uses.values()) / len(uses):
+            yield f"The response {label!r} ({count} trials) is rare or never right, yet counts as an action. {remedy}"
 
 
 def _refuse_copies(runs: Sequence[Run]) -> None:
@@ -70,7 +99,7 @@ def _refuse_false_responses(runs: Sequence[Run], settings: StudySettings) -> Non
         and min(np.mean(feedback[told]), np.mean(1 - feedback[told])) > 0.1
         and np.array_equal(np.array([folded(name) in ("1", "true") for name in names])[response[told]], feedback[told])
     )
-    if "response" not in settings.columns and (words & _CORRECTNESS or mirrors_feedback):
+    if "response" not in settings.columns and (words & CORRECTNESS_WORDS or mirrors_feedback):
         raise InputError(
             f"{where}: the values {listing(labels)} read like correctness, not like the action taken. Name the column "
             "of the action with --column response=THEIRS, which also confirms this one if it is right."

@@ -153,5 +153,5 @@ def _require_labels(fields: Fields, values: dict[str, np.ndarray]) -> None:
             raise fields.fault(
                 int(values[ours].argmin()),
                 ours,
-                f'this trial has no {ours}. Fill it in, or leave such rows out with [drop] COLUMN = "n/a" in study.toml.',
+                f'this trial has no {ours}. Fill it in, or leave such rows out with COLUMN = "n/a" under [drop].',
             )
