@@ -1,0 +1,26 @@
+"""Plans that depend on the size of the work alone, never on the machine, so that every run rounds alike."""
+
+from math import ceil
+
+NEEDS_TORCH = (
+    'Training networks needs PyTorch. Install gsr-toolbox with its [rnn] extra: pip install "PATH/TO/gsr-toolbox[rnn]".'
+)
+# Weights and both Adam moments of a group should stay in a core's share of the last-level cache.
+_GROUP_BYTES = {"cpu": 7_300_000, "accelerator": 300_000_000}
+_MOST_IN_GROUP = {"cpu": 100, "accelerator": 1000}
+_LONGEST_UNROLLED = 64
+
+
+def group_size(networks: int, weights: int, device: str = "cpu") -> int:
+    """How many networks, of so many weights each, should share a step. Equal groups need only one compilation."""
+    kind = "cpu" if device == "cpu" else "accelerator"
+    most = min(max(_GROUP_BYTES[kind] // (12 * weights), 1), _MOST_IN_GROUP[kind], networks)
+    even = next(size for size in range(most, 0, -1) if networks % size == 0)
+    return even if 2 * even >= most else ceil(networks / ceil(networks / most))
+
+
+def worth_compiling(networks: int, weights: int, length: int, steps: int) -> bool:
+    """Whether `steps` eager steps on sequences of this length would take clearly longer than compiling."""
+    groups = ceil(networks / group_size(networks, weights))
+    eager_seconds = steps * (groups * (200 + 50 * length) * 1e-6 + networks * weights * (1.8 + 0.3 * length) * 1e-9)
+    return length <= _LONGEST_UNROLLED and eager_seconds > 8 + 0.8 * length

@@ -1,0 +1,1 @@
+"""The experiments, measurements, figures and checklist of "From sequences to schemas"."""
