@@ -20,7 +20,10 @@ SETTINGS = GlmSettings(modulators=gsr.PREDICTION_ERRORS)
 
 
 def participant_effects(trials: pd.DataFrame, cohorts: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Effects of shape (ROIs, cohorts): four ROIs with noise alone, one with reward, and one with novelty."""
+    """Effects of shape (ROIs, cohorts): four with noise alone, then reward, novelty, and a drift that all share.
+
+    The last of these comes twice, the second time from a design with polynomial drift terms.
+    """
     trials = trials.assign(shown=trials.groupby("stimulus").cumcount() + 1)
     scans, series = {}, {}
     for run in build_regressors(trials, SETTINGS).runs:
@@ -28,13 +31,18 @@ def participant_effects(trials: pd.DataFrame, cohorts: int, rng: np.random.Gener
         told = trials[(trials["source"] == run.source) & trials["feedback"].notna()]
         responses = event_responses(told["feedback_onset"].to_numpy(), np.ones(len(told)), scan.frame_times, "spm")
         responses /= lone_peak(1.0, 2.0, "spm")
-        noise = 0.3 * rng.standard_normal((NULL_ROIS + 2, cohorts, scan.volumes), dtype=np.float32)
-        change = lfilter([1], [1, -0.4], noise) + np.linspace(-1, 1, scan.volumes)
-        change[-2] += responses @ (0.4 * told["feedback"] + 0.02 * told["reward"]).to_numpy()
-        change[-1] += responses @ (2 / told["shown"]).to_numpy()
+        noise = 0.3 * rng.standard_normal((NULL_ROIS + 3, cohorts, scan.volumes), dtype=np.float32)
+        change = lfilter([1], [1, -0.4], noise) + rng.normal(size=(*noise.shape[:2], 1)) * np.linspace(
+            -1, 1, scan.volumes
+        )
+        change[-3] += responses @ (0.4 * told["feedback"] + 0.02 * told["reward"]).to_numpy()
+        change[-2] += responses @ (2 / told["shown"]).to_numpy()
+        change[-1] += np.linspace(-1, 1, scan.volumes)
         series[run.source] = 100 + change.reshape(-1, scan.volumes).T
     effects = fit_series(trials, scans, series, plan_contrasts(SETTINGS), SETTINGS)
-    return {name: values.reshape(-1, cohorts) for name, values in effects.items()}
+    drifting = {source: values[:, -cohorts:] for source, values in series.items()}
+    detrended = fit_series(trials, scans, drifting, plan_contrasts(SETTINGS), SETTINGS.but(drift_polynomial=2))
+    return {name: np.append(values, detrended[name]).reshape(-1, cohorts) for name, values in effects.items()}
 
 
 def roi_rates(participants: int, cohorts: int, task: gsr.Task) -> pd.DataFrame:
@@ -45,8 +53,18 @@ def roi_rates(participants: int, cohorts: int, task: gsr.Task) -> pd.DataFrame:
     for name in effects[0]:
         p = one_sample(np.array([each[name].ravel() for each in effects]))["p"].reshape(-1, cohorts)
         anywhere = np.array([holm(cohort).min() for cohort in p[:NULL_ROIS].T])
-        rates[name] = [(each < 0.05).mean() for each in (p[:NULL_ROIS], anywhere, p[-2], p[-1])]
-    return pd.DataFrame(rates, index=["uncorrected", "any of four ROIs", "reward only", "novelty only"]).T
+        rates[name] = [(each < 0.05).mean() for each in (p[:NULL_ROIS], anywhere, *p[NULL_ROIS:])]
+    return pd.DataFrame(
+        rates,
+        index=[
+            "uncorrected",
+            "any of four ROIs",
+            "reward only",
+            "novelty only",
+            "shared drift",
+            "the same, with a polynomial",
+        ],
+    ).T
 
 
 def cluster_rate(participants: int, cohorts: int, flips: int = 199) -> float:

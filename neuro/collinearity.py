@@ -48,7 +48,7 @@ def diagnose(
     centred = centred - centred.mean(0)
     squares = dict(zip(fullest.task, (centred**2).sum(0), strict=True))
     units = dict(zip(fullest.task, (centred / np.linalg.norm(centred, axis=0)).T, strict=True))
-    drift = np.linalg.qr(np.array(list(scan.drift(settings.drift_cutoff).values())).T)[0]
+    drift = np.linalg.qr(np.array(list(scan.drift(settings).values())).T)[0]
 
     modulators = []
     for key in plain.task:

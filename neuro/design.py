@@ -33,19 +33,21 @@ class Scan:
     def frame_times(self) -> np.ndarray:
         return self.start_time + self.tr * np.arange(self.volumes)
 
-    def drift(self, cutoff: float) -> dict[str, np.ndarray]:
-        """The constant and the cosines with periods above `cutoff` seconds."""
+    def drift(self, settings: GlmSettings) -> dict[str, np.ndarray]:
+        """The constant, the cosines with periods above the cut-off, and any polynomial terms."""
         terms = {name: values for name, values in self._confound_columns.items() if name.startswith("cosine")}
         if not terms:
             phase = np.pi * (np.arange(self.volumes) + 0.5) / self.volumes
-            orders = range(1, min(self.volumes - 1, int(2 * self.volumes * self.tr / cutoff)) + 1)
+            orders = range(1, min(self.volumes - 1, int(2 * self.volumes * self.tr / settings.drift_cutoff)) + 1)
             terms = {f"drift_{order}": np.sqrt(2 / self.volumes) * np.cos(order * phase) for order in orders}
+        time = np.linspace(-1, 1, self.volumes)
+        terms |= {f"polynomial_{order}": time**order for order in range(1, settings.drift_polynomial + 1)}
         return {"constant": np.ones(self.volumes), **terms}
 
-    def nuisance(self, cutoff: float) -> dict[str, np.ndarray]:
+    def nuisance(self, settings: GlmSettings) -> dict[str, np.ndarray]:
         """Drift, one indicator for each flagged volume, and the confounds."""
         spikes = {f"scrub_{volume}": (np.arange(self.volumes) == volume) * 1.0 for volume in self.flagged}
-        return self.drift(cutoff) | spikes | self._confound_columns
+        return self.drift(settings) | spikes | self._confound_columns
 
     @cached_property
     def _confound_columns(self) -> dict[str, np.ndarray]:
@@ -92,7 +94,7 @@ def build_design(run: RunRegressors, scan: Scan, settings: GlmSettings) -> Desig
         task |= {(name, events.session): column for name, column in zip(heights, convolved, strict=True)}
     plain = {events.name for events in run.events}
     keys = sorted(task, key=lambda key: (key[0] in run.tested, key[0] not in plain))
-    nuisance = scan.nuisance(settings.drift_cutoff)
+    nuisance = scan.nuisance(settings)
     labels = [*nuisance, *(run.label(*key) for key in keys)]
     first_tested = len(labels) - sum(name in run.tested for name, _ in keys)
 

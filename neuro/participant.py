@@ -21,7 +21,7 @@ from neuro.fmriprep import RunFiles
 from neuro.freesurfer import find_segmentation
 from neuro.images import Grid
 from neuro.modulators import EVENT_TYPES, Regressors, build_regressors
-from neuro.patterns import PatternDesign, join_patterns, label_trials
+from neuro.patterns import PATTERN_SETTINGS, PatternDesign, join_patterns, label_trials
 from neuro.regions import Region, region_voxels
 from neuro.settings import GlmSettings
 
@@ -155,7 +155,7 @@ def _extract(
     plain = settings.but(modulators=(), stimulus_modulators=(), controls=("correct",))
     runs = [run for run in build_regressors(trials, plain).runs if run.source in result.scans]
     labels = label_trials(trials)
-    relevant = (plain.hrf, plain.drift_cutoff, plain.noise_model, plain.single_trial, plain.pattern_event)
+    relevant = plain.model_dump(include=PATTERN_SETTINGS)
     shared = fingerprint("patterns", reader.identity, runs, labels, list(result.scans.values()), relevant)
     missing = {}
     for index, region in enumerate(analysis.regions):

@@ -17,6 +17,7 @@ from neuro.modulators import RunRegressors
 from neuro.settings import GlmSettings
 
 PATTERN_INDEX = "patterns/index.tsv"
+PATTERN_SETTINGS = {"hrf", "drift_cutoff", "drift_polynomial", "noise_model", "single_trial", "pattern_event"}
 CONDITION_COLUMNS = ["condition", "stimulus_role", "context", "session", "run"]
 
 
@@ -101,7 +102,7 @@ class PatternDesign:
 
     def __init__(self, run: RunRegressors, index: int, labels: pd.DataFrame, scan: Scan, settings: GlmSettings) -> None:
         self.scan, self.settings, self.index = scan, settings, index
-        others, responses, rows = list(scan.nuisance(settings.drift_cutoff).values()), [], []
+        others, responses, rows = list(scan.nuisance(settings).values()), [], []
         for events in run.events:
             each, heights = unit_responses(events, scan, settings.hrf), events.heights()
             if events.name == settings.pattern_event:

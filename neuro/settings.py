@@ -33,6 +33,7 @@ class GlmSettings(BaseModel):
     start_time: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     confounds: tuple[str, ...] = ("basic",)
     drift_cutoff: Positive = 128.0
+    drift_polynomial: Annotated[int, Field(ge=0, le=5)] = 0
     scrub: bool = True
     fd_threshold: Positive = 0.9
     max_flagged: Annotated[float, Field(ge=0, le=1)] = 0.25

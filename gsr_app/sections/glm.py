@@ -89,6 +89,7 @@ def _methods(result: GlmResult) -> str:
     drift = f"cosine drift terms with a {settings.drift_cutoff:g} s cut-off"
     if "cosine" in str(result.runs["confounds"].iloc[0]):
         drift = "fMRIPrep's cosines as drift terms"
+    drift += f", a polynomial of order {settings.drift_polynomial}" * bool(settings.drift_polynomial)
     return (
         f"{'The BOLD data were simulated. ' * result.simulated}Each run's GLM held the stimulus, missed trials and "
         f"feedback ({settings.feedback_duration:g} s), with the modulators "

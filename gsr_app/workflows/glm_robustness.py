@@ -121,6 +121,8 @@ def _control_variants(source: ModelEvents) -> Iterator[Variant]:
         yield Variant("controls: none", settings.but(controls=(), contrasts=_without_controls(settings)))
     if "response_time" not in used and all("response_time" in trials for trials in source.trials.values()):
         yield Variant("controls: with response time", settings.but(controls=(*settings.controls, "response_time")))
+    if not settings.drift_polynomial:
+        yield Variant("controls: with quadratic drift", settings.but(drift_polynomial=2))
     other = "stimulus" if settings.novelty_at == "feedback" else "feedback"
     yield Variant(f"controls: novelty at the {other}", settings.but(novelty_at=other))
 
@@ -136,9 +138,10 @@ def _model_variants(source: ModelEvents, warnings: list[str], seed: int, jobs: i
     if fit is None:
         warnings.append("Robustness to the model's rank, reading, parameters and rivals needs a fit, not a table.")
         return
-    model, values = source.model, parameter_values(fit, source.name, settings.parameters)
+    people = {who: gsr.encode(fit.study, who) for who in source.trials}
+    model, values = source.model, parameter_values(fit, source.name, settings.parameters, people)
     other = "group" if settings.parameters == "individual" else "individual"
-    candidates = {f"parameters: {other}": (model, parameter_values(fit, source.name, other))}
+    candidates = {f"parameters: {other}": (model, parameter_values(fit, source.name, other, people))}
     if GENERALIZATION in model.outputs:
         options = model.fixed
         for rank in RANKS:
@@ -150,13 +153,13 @@ def _model_variants(source: ModelEvents, warnings: list[str], seed: int, jobs: i
             if name in fit.models and name != source.name:
                 candidates[f"reading: {name}, fitted"] = (
                     fit.models[name],
-                    parameter_values(fit, name, settings.parameters),
+                    parameter_values(fit, name, settings.parameters, people),
                 )
         if source.name == "gsr" and "gsr-matched" not in fit.models:
             candidates["reading: gsr-matched"] = (gsr.get_model("gsr-matched", fixed=model.fixed), values)
     for name, (variant_model, variant_values) in candidates.items():
         try:
-            yield Variant(name, settings, run_model(fit, variant_model, variant_values))
+            yield Variant(name, settings, run_model(variant_model, variant_values, people))
         except InputError as error:
             warnings.append(f"The variant '{name}' does not suit these data: {error}")
 
@@ -168,6 +171,6 @@ def _model_variants(source: ModelEvents, warnings: list[str], seed: int, jobs: i
     for name in rivals:
         rival = fit.models[name]
         labels = {output: f"{name}:{output}" for output in default_modulators(rival.outputs)}
-        outputs = run_model(fit, rival, parameter_values(fit, name, settings.parameters))
+        outputs = run_model(rival, parameter_values(fit, name, settings.parameters, people), people)
         columns = {who: each[list(labels)].rename(columns=labels) for who, each in outputs.items()}
         yield Variant(f"rival: with {name}", settings.but(modulators=(*settings.modulators, *labels.values())), columns)

@@ -14,8 +14,9 @@ from gsr_app.workflows.fit_result import Fit, load_fit
 from neuro.settings import GlmSettings
 
 if TYPE_CHECKING:
-    from gsr import Model
+    from gsr import Model, Trials
 
+Values = dict[str, dict[str, float]]
 TABLE_COLUMNS = ("participant_id", "source", "instance", "response", "feedback")
 
 
@@ -98,22 +99,25 @@ def default_modulators(outputs: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(name for name in outputs if name in ("pe", "rpe", "surprise") or name.startswith("pe_")) or outputs
 
 
-def parameter_values(fit: Fit, name: str, parameters: str) -> dict[str, dict[str, float]]:
+def parameter_values(fit: Fit, name: str, parameters: str, people: Mapping[str, "Trials"]) -> Values:
     """Each fitted participant's values, or the group's medians for all, with weights averaged over sessions."""
-    model, fitted = fit.models[name], set(fit.parameters.loc[fit.parameters["model"] == name, "participant_id"])
+    estimates = fit.estimates(name)[fit.record[name]["free"]].astype(float)
     values = {
-        participant: model.session_average(fit.values(name, participant), gsr.encode(fit.study, participant))
-        for participant in fit.study.participant_ids
-        if participant in fitted
+        who: fit.models[name].session_average(estimates.loc[who].to_dict(), trials)
+        for who, trials in people.items()
+        if who in estimates.index
     }
     if parameters == "individual":
         return values
     return dict.fromkeys(values, pd.DataFrame(list(values.values())).median().to_dict())
 
 
-def run_model(fit: Fit, model: "Model", values: Mapping[str, Mapping[str, float]]) -> dict[str, pd.DataFrame]:
-    """A model's outputs on each participant's trials."""
-    return {who: gsr.trialwise(model, gsr.encode(fit.study, who), own) for who, own in values.items()}
+def run_model(model: "Model", values: Values, people: Mapping[str, "Trials"]) -> dict[str, pd.DataFrame]:
+    """A model's outputs on each participant's trials. Averaged values replace fixed ones too."""
+    return {
+        who: gsr.trialwise(model.fix(**{key: own[key] for key in own if key in model.fixed}), people[who], own)
+        for who, own in values.items()
+    }
 
 
 def with_columns(trials: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
@@ -133,7 +137,8 @@ def _from_fit(fit: Fit, settings: GlmSettings) -> ModelEvents:
     trials = {participant: fit.study.trials_of(participant) for participant in fit.study.participant_ids}
     if not set(trial_outputs(model)) & {*settings.modulators, *settings.stimulus_modulators, *settings.controls}:
         return ModelEvents(name, trials, settings, fit)
-    outputs = run_model(fit, model, parameter_values(fit, name, parameters))
+    people = {who: gsr.encode(fit.study, who, table) for who, table in trials.items()}
+    outputs = run_model(model, parameter_values(fit, name, parameters, people), people)
     unfitted = [(who, "every run", f"the model {name} has no fit") for who in trials if who not in outputs]
     joined = {participant: with_columns(trials[participant], each) for participant, each in outputs.items()}
     return ModelEvents(name, joined, settings, fit, unfitted)

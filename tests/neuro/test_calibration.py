@@ -23,8 +23,12 @@ def test_reward_is_not_taken_for_a_prediction_error(rates):
 
 
 def test_novelty_passes_for_generalization_until_it_is_controlled(rates):
-    assert rates.loc["pe_generalization", "novelty only"] > 0.5
+    assert rates.loc["generalization_vs_cross_context", "novelty only"] > 0.5
     assert rates.filter(like="novelty_controlled", axis=0)["novelty only"].tolist() == [NOMINAL] * 10
+
+
+def test_a_polynomial_removes_the_drift_that_everyone_shares(rates):
+    assert rates["the same, with a polynomial"].tolist() == [NOMINAL] * 20
 
 
 def test_clusters_of_noise_are_significant_at_the_nominal_rate():

@@ -1,0 +1,142 @@
+import shutil
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+
+import gsr_app
+from data_schemas import InputError, read_result_table
+from gsr_app.sections.glm import sections
+
+RUN = "sub-02/ses-2/func/sub-02_ses-2_task-context_run-1"
+BOLD = f"{RUN}_space-MNI152NLin2009cAsym_desc-preproc_bold.nii.gz"
+
+
+def table(folder, name):
+    return read_result_table(folder / f"{name}.tsv")
+
+
+def test_a_lost_session_is_listed_and_the_rest_is_used(small, scans, run_gsr, tmp_path):
+    shutil.rmtree(scans / "sub-02/ses-2")
+    code, printed = run_gsr("glm", small.fit, tmp_path / "out", "--fmriprep", scans)
+    assert code == 0 and f"{RUN}_events.tsv" in printed and "no preprocessed BOLD run" in printed
+    left_out, tests = table(tmp_path / "out", "left_out"), table(tmp_path / "out", "roi_contrasts")
+    assert set(left_out["participant_id"]) == {"sub-02"} and "generalization_vs_local_trend" in set(left_out["item"])
+    df = tests.groupby("contrast")["df"].first()
+    assert df[["generalization_vs_local", "generalization_vs_local_trend", "pe_local_trend"]].tolist() == [2, 1, 2]
+
+
+def test_a_truncated_image_spares_the_others_and_the_command_resumes(small, scans, run_gsr, tmp_path, monkeypatch):
+    whole, command = (scans / BOLD).read_bytes(), ("glm", small.fit, tmp_path / "out", "--fmriprep", scans)
+    (scans / BOLD).write_bytes(whole[: len(whole) // 2])
+    code, printed = run_gsr(*command)
+    assert code == 1 and f"{BOLD} is truncated" in printed
+    assert set(table(tmp_path / "out", "roi_effects")["participant_id"]) == {"sub-01", "sub-03"}
+
+    (scans / BOLD).write_bytes(whole)
+    read = watch_reading(monkeypatch)
+    assert run_gsr(*command)[0] == 0
+    assert {path.name[:6] for path in read} == {"sub-02"}
+    clean = gsr_app.glm(small.fit, fmriprep=small.fmriprep)
+    pd.testing.assert_frame_equal(table(tmp_path / "out", "roi_contrasts"), clean.roi_contrasts)
+
+
+def watch_reading(monkeypatch):
+    from neuro.images import read_voxels
+
+    read = []
+    monkeypatch.setattr("neuro.extraction.read_voxels", lambda path, at: read.append(path) or read_voxels(path, at))
+    return read
+
+
+def test_another_model_reads_no_bold_but_changed_bold_is_read(small, scans, tmp_path, monkeypatch):
+    read = watch_reading(monkeypatch)
+    first = gsr_app.glm(small.fit, tmp_path / "a", fmriprep=scans)
+    assert len(read) == len(set(read)) == 18
+    with pytest.raises(InputError, match="--overwrite"):
+        gsr_app.glm(small.fit, tmp_path / "a", fmriprep=scans, modulators=["pe_local"])
+    for folder in ("a", "b"):
+        gsr_app.glm(small.fit, tmp_path / folder, fmriprep=scans, modulators=["pe_local"], overwrite=True)
+        assert len(read) == 18 and len(list((tmp_path / folder).glob("patterns/*.npz"))) == 12
+
+    image = nib.load(scans / BOLD)
+    nib.Nifti1Image(np.asarray(image.dataobj)[..., ::-1], image.affine, image.header).to_filename(scans / BOLD)
+    changed = gsr_app.glm(small.fit, fmriprep=scans).roi_effects
+    differs = changed[changed["effect"] != first.roi_effects["effect"]]
+    assert set(zip(differs["participant_id"], differs["session"], strict=True)) == {("sub-02", 2)}
+
+
+def test_onsets_in_milliseconds_name_the_file(small):
+    events = gsr_app.load_fit(small.fit).events("gsr")
+    events.loc[events["source"] == RUN, ["onset", "feedback_onset"]] *= 1000
+    result = gsr_app.glm(events, fmriprep=small.fmriprep)
+    assert list(result.failures) == ["sub-02"]
+    assert f"{RUN}_events.tsv" in result.failures["sub-02"] and "milliseconds" in result.failures["sub-02"]
+
+
+def test_a_restless_run_is_left_out(small, scans):
+    path = scans / f"{RUN}_desc-confounds_timeseries.tsv"
+    confounds = pd.read_csv(path, sep="\t")
+    confounds.loc[::3, "framewise_displacement"] = 1.0
+    confounds.to_csv(path, sep="\t", index=False, na_rep="n/a")
+    result = gsr_app.glm(small.fit, fmriprep=scans)
+    assert len(result.runs) == 17 and result.left_out["item"].tolist() == [BOLD.rpartition("/")[2]]
+    assert "of its volumes are flagged" in str(result)
+
+
+def test_a_mask_in_another_space_stops_before_any_work(small, run_gsr, tmp_path):
+    mask = shutil.copy(small.truth / "ofc_mask.nii.gz", tmp_path / "space-MNI152NLin6Asym_mask.nii.gz")
+    code, printed = run_gsr("glm", small.fit, tmp_path / "out", "--fmriprep", small.fmriprep, "--roi", f"ofc={mask}")
+    assert code == 2 and f"{mask} is in space MNI152NLin6Asym" in printed and not (tmp_path / "out").exists()
+
+
+def test_an_empty_roi_is_not_available_and_odd_names_stay_text(small, run_gsr, tmp_path):
+    nib.Nifti1Image(np.ones((2, 2, 2)), nib.affines.from_matvec(np.eye(3), [90, 0, 0])).to_filename(
+        tmp_path / "far.nii"
+    )
+    odd = r"../$\bad{<b>$"
+    rois = ("--roi", f"far={tmp_path / 'far.nii'}", "--roi", f"{odd}=sphere:24,0,-12,9", "--roi", "ofc-left")
+    code, printed = run_gsr("glm", small.fit, tmp_path / "out", "--fmriprep", small.fmriprep, *rois)
+    assert code == 0 and "far.nii) is empty" in printed
+    effects = table(tmp_path / "out", "roi_effects").groupby("roi")["effect"]
+    assert effects.count().to_dict() == {"far": 0, odd: effects.size()[odd], "ofc-left": effects.size()[odd]}
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["far.nii", "out"]
+    for item in sections(tmp_path / "out")[0].content:
+        if hasattr(item, "figure"):
+            item.figure.savefig(tmp_path / "figure.svg")
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--cluster-p", "3.1"], "cluster_p"),
+        (["--model", "delta"], "no model 'delta'"),
+        (["--modulator", "rpe"], "no numeric column 'rpe'"),
+        (["--contrast", "x=pe_local - pe_lcoal"], "pe_lcoal"),
+        (["--roi", "insula"], "cannot read 'insula'"),
+        (["--roi", "a=absent.nii.gz"], "There is no image"),
+        (["--bold-task", "rest"], "only of: context"),
+        (["--confounds", "compcor"], "no a_comp_cor column"),
+    ],
+)
+def test_wrong_options_name_their_cause(small, run_gsr, tmp_path, options, words):
+    code, printed = run_gsr("glm", small.fit, tmp_path / "out", "--fmriprep", small.fmriprep, *options)
+    assert code == 2 and words in printed
+
+
+def test_stored_settings_repeat_the_analysis_on_any_number_of_cores(small, tmp_path):
+    options = {"rois": ["amygdala"], "confounds": ["motion6"], "correction": "max-t", "contrasts": {"c": "correct"}}
+    one = gsr_app.glm(small.fit, tmp_path / "a", fmriprep=small.fmriprep, jobs=1, **options)
+    two = gsr_app.glm(small.fit, fmriprep=small.fmriprep, jobs=2, config=tmp_path / "a/settings.toml")
+    pd.testing.assert_frame_equal(one.roi_contrasts, two.roi_contrasts, check_exact=True)
+
+
+def test_a_cluster_gives_the_same_numbers(small, scans, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    options = {"whole_brain": True, "modulators": ["pe_local"]}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, dashboard_address=None) as workers:
+        remote = gsr_app.glm(small.fit, tmp_path / "out", fmriprep=scans, cluster=workers.scheduler_address, **options)
+    local = gsr_app.glm(small.fit, fmriprep=small.fmriprep, jobs=1, **options)
+    pd.testing.assert_frame_equal(remote.roi_contrasts, local.roi_contrasts, check_exact=True)
+    np.testing.assert_array_equal(remote.maps["pe_local"]["t"].dataobj, local.maps["pe_local"]["t"].dataobj)
