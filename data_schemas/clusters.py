@@ -71,8 +71,12 @@ def _submit_slurm_jobs(text: str, stack: ExitStack) -> Any:
             raise InputError(f"--cluster slurm: takes KEY=VALUE items, such as cores=8, but got {item!r}.")
         options[key] = int(value) if value.isdecimal() else value
     jobs = options.pop("jobs")
+    if not {"cores", "memory"} <= options.keys():
+        raise InputError(
+            "--cluster slurm: needs the cores and memory of one job, as in slurm:jobs=4,cores=8,memory=16GB"
+        )
     # A process per core suits Python code, and a login node is no place for an open dashboard.
-    options = {"processes": options.get("cores"), "scheduler_options": {"dashboard_address": None}} | options
+    options = {"processes": options["cores"], "scheduler_options": {"dashboard_address": None}} | options
     try:
         slurm = stack.enter_context(SLURMCluster(**options))
         slurm.scale(jobs=jobs)

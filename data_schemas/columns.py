@@ -15,7 +15,7 @@ LIKELY_NAMES = {
     "session": r"(ses|sess|session|visit|day)_?(id|n|no|nr|num|number)?",
     "run": r"run_?(id|n|no|nr|num|number)?",
     "stimulus": r"(stim|stimulus|cue|image|picture|state)_?(id|no|nr|num|number|name|file)?",
-    "response": r"(resp|response|choice|chosen|action|key|button)_?(key|id|side|pressed)?|chose_.*|.*[._](keys|resp|choice)",
+    "response": r"(resp|response|choice|chosen|action|key|button)_?(key|id|side)?|chose_.*|.*[._](keys|resp|choice)",
     "feedback": r"(feedback|fb|outcome|win|won|rewarded)",
     "response_time": r"(rt|reaction_?time)(_?m?s)?|.*[._]rt",
 }

@@ -5,11 +5,13 @@ import os
 import sys
 import threading
 import time
+import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 import joblib
@@ -21,6 +23,9 @@ from .errors import InputError
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")
+Task = tuple[Any, tuple]
+
+TASKS_PER_WORKER = 32
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,7 @@ def run_tasks(
         stack.enter_context(threadpool_limits(1, user_api="blas"))
         _single_threaded_blas.cache_clear()
         options = _joblib_options(jobs, total, threads)
-        for keyed_result in stack.enter_context(closing(_surviving_crashes(function, items, options))):
+        for keyed_result in stack.enter_context(closing(_in_windows(function, items, options))):
             advance()
             yield keyed_result
 
@@ -79,32 +84,38 @@ def _joblib_options(jobs: int, total: int | None, threads: bool) -> dict[str, An
     }
 
 
-def _surviving_crashes(function: Callable, items: Iterator[tuple[Any, tuple]], options: dict[str, Any]) -> Any:
-    """A worker that dies takes the pool with it. The tasks in flight then run alone, to find the one at fault."""
-    in_flight: deque[tuple[Any, tuple]] = deque()
-
-    def results(some: Iterable[tuple[Any, tuple]]) -> Iterator[Any]:
-        def calls() -> Iterator[Any]:
-            for item in some:
-                in_flight.append(item)
-                yield joblib.delayed(_attempt)(function, item[1])
-
-        for result in joblib.Parallel(return_as="generator", batch_size=1, **options)(calls()):
-            yield in_flight.popleft()[0], result
-
-    while True:
+def _in_windows(function: Callable, items: Iterator[Task], options: dict[str, Any]) -> Generator[Any, None, None]:
+    """joblib would run ahead of a slow consumer and hoard the results, so it is given only so many tasks at a time."""
+    size = TASKS_PER_WORKER * joblib.effective_n_jobs(options["n_jobs"])
+    for first in items:
+        in_flight: deque[Task] = deque()
         try:
-            yield from results(items)
-            return
+            yield from _results(function, chain([first], islice(items, size - 1)), options, in_flight)
         except _worker_deaths():
-            suspects = list(in_flight)
-        for suspect in suspects:
-            in_flight.clear()
-            try:
-                yield from results([suspect])
-            except _worker_deaths():
-                yield suspect[0], Failure("Its worker process died, perhaps for lack of memory.")
-        in_flight.clear()
+            # A worker that dies takes the pool with it. The tasks in flight run alone, to find the one at fault.
+            for suspect in in_flight:
+                try:
+                    yield from _results(function, [suspect], options, deque())
+                except _worker_deaths():
+                    yield suspect[0], Failure("Its worker process died, perhaps for lack of memory.")
+
+
+def _results(
+    function: Callable, tasks: Iterable[Task], options: dict[str, Any], in_flight: deque[Task]
+) -> Iterator[tuple[Any, Any]]:
+    def calls() -> Iterator[Any]:
+        for task in tasks:
+            in_flight.append(task)
+            yield joblib.delayed(_attempt)(function, task[1])
+
+    results = joblib.Parallel(return_as="generator", batch_size=1, **options)(calls())
+    try:
+        for result in results:
+            yield in_flight.popleft()[0], result
+    finally:
+        # After Ctrl-C or a full disk, joblib's advice on the cancelled tasks would only hide the cause.
+        with warnings.catch_warnings(action="ignore"):
+            results.close()
 
 
 def _worker_deaths() -> tuple[type[Exception], ...]:

@@ -115,4 +115,6 @@ class StudySettings(_Strict):
 def _known(table: dict, names: tuple[str, ...]) -> None:
     for name in table:
         if name not in names:
+            if name in StudySettings.model_fields:
+                raise ValueError(f"{name!r} is a setting of its own; move it above the first [table]")
             raise ValueError(f"{name!r} is not one of our columns, which are {', '.join(names)}")
