@@ -7,6 +7,10 @@ import numpy as np
 from .surface import Surface
 
 BATCH = 32
+_ISLANDS, _ISLAND_SIZE = 4, 16
+_AGREED = 0.03  # Islands whose scores end this close have climbed one smooth hill.
+_SETTLED = 0.002
+_CELLS = 8
 
 
 @dataclass(frozen=True)
@@ -14,42 +18,53 @@ class Plan:
     """How a search spends its evaluations."""
 
     scatter: int
-    islands: int
-    island_size: int
-    generations_apart: int
-    final_size: int
-    generations_together: int
+    generations: int
+    fewest_rounds: int
+    most_rounds: int
+    finalists: int
 
 
 def plan_search(dimensions: int, effort: float) -> Plan:
     """A budget that grows with the dimensions searched, and in proportion to `effort`."""
-    breadth = effort**0.7
-    length = effort**0.3 * dimensions
     return Plan(
-        scatter=BATCH * max(1, round(3 * dimensions * effort)),
-        islands=2 * max(1, round(2 * breadth)),
-        island_size=BATCH // 2,
-        generations_apart=round(6 * length),
-        final_size=BATCH * max(1, round(breadth)),
-        generations_together=round(6 * length),
+        scatter=BATCH * max(2, round(2 * dimensions * effort)),
+        generations=max(2, round(3 * dimensions * effort**0.2)),
+        fewest_rounds=max(1, round(2 * effort**0.9)),
+        most_rounds=max(1, round(7 * effort**0.8)),
+        finalists=BATCH * max(1, round(effort**0.5)),
     )
 
 
 def search(surface: Surface, starts: np.ndarray, plan: Plan, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Scatter points, evolve separate islands from the best of them, then let the islands' best compete.
+    """Scatter points, evolve separate islands from the best, then let the islands' best compete.
 
-    Returns the best point and score that each island reached on its own.
+    Islands that disagree betray a rugged surface, which gets further rounds of islands. Returns the best point and
+    score that each island reached on its own.
     """
     dimensions = len(surface.parameters)
-    scattered = np.concatenate([starts, _scatter(plan.scatter - len(starts), dimensions, rng)])
-    points, scores = surface.score_best_choices(scattered)
-    chosen = np.argsort(-scores, kind="stable")[: plan.islands * plan.island_size].reshape(-1, plan.islands).T
-    points, scores = _evolve(surface, points[chosen], scores[chosen], plan.generations_apart, rng)
-    leaders = points[:, 0], scores[:, 0]
-    points, scores = points.reshape(-1, dimensions), scores.ravel()
-    chosen = np.argsort(-scores, kind="stable")[None, : plan.final_size]
-    _evolve(surface, points[chosen], scores[chosen], plan.generations_together, rng)
-    return leaders
+    surface.score_best_choices(np.concatenate([starts, _scatter(plan.scatter - len(starts) % BATCH, dimensions, rng)]))
+    points, scores = np.empty((0, _ISLAND_SIZE, dimensions)), np.empty((0, _ISLAND_SIZE))
+    for done in range(1, plan.most_rounds + 1):
+        grown, reached = _evolve(surface, *_settle_islands(surface, rng), plan.generations, rng)
+        points, scores = np.concatenate([points, grown]), np.concatenate([scores, reached])
+        if done >= plan.fewest_rounds and (reached[:, 0] >= scores.max() - _AGREED).sum() >= _ISLANDS - 1:
+            break
+    best = np.argsort(-scores.ravel(), kind="stable")[None, : plan.finalists]
+    _evolve(surface, points.reshape(-1, dimensions)[best], scores.ravel()[best], 2 * plan.generations, rng)
+    return points[:, 0], scores[:, 0]
+
+
+def _settle_islands(surface: Surface, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The best point of each of the best cells of a grid, with neighbours along a random direction on one island."""
+    points, scores = surface.ranked()
+    searched = points[:, ~surface.profiled]
+    cells = np.floor(searched * _CELLS + rng.random(searched.shape[1]))
+    leads_cell = np.zeros(len(points), bool)
+    leads_cell[np.unique(cells @ rng.random(searched.shape[1]), return_index=True)[1]] = True
+    chosen = np.argsort(~leads_cell, kind="stable")[: _ISLANDS * _ISLAND_SIZE]
+    chosen = chosen[np.argsort(searched[chosen] @ rng.normal(size=searched.shape[1]))]
+    chosen = np.sort(chosen.reshape(_ISLANDS, _ISLAND_SIZE), axis=1)
+    return points[chosen], scores[chosen]
 
 
 def _scatter(count: int, dimensions: int, rng: np.random.Generator) -> np.ndarray:
@@ -65,6 +80,8 @@ def _evolve(
     islands, size, dimensions = points.shape
     island = np.arange(islands)[:, None]
     for _ in range(generations):
+        if (scores[:, size // 2] >= scores[:, 0] - _SETTLED).all():
+            break
         leader = points[island, rng.integers(max(2, size // 4), size=(islands, size))]
         first = rng.integers(size, size=(islands, size))
         second = (first + rng.integers(1, size, size=(islands, size))) % size

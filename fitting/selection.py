@@ -23,6 +23,8 @@ class Selection:
     """The probability that each model is the most frequent."""
     omnibus_risk: float
     """The probability that all models are equally frequent."""
+    free_energy: float
+    """The evidence for frequencies that are free to differ, up to a constant per participant."""
 
     @property
     def frequency(self) -> np.ndarray:
@@ -63,7 +65,8 @@ def select_models(log_evidence: ArrayLike, prior_count: float = 1.0) -> Selectio
         - (counts - prior) @ log_frequency
     )
     null_energy = (special.logsumexp(evidence, axis=1) - np.log(len(prior))).sum()
-    return Selection(counts, attribution, _exceedance(counts), float(special.expit(null_energy - free_energy)))
+    omnibus_risk = float(special.expit(null_energy - free_energy))
+    return Selection(counts, attribution, _exceedance(counts), omnibus_risk, float(free_energy))
 
 
 def _log_beta(counts: np.ndarray) -> float:

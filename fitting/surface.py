@@ -23,10 +23,8 @@ class Surface:
         self.likelihood = likelihood
         self.method = method
         self.parameters: Sequence[Parameter] = likelihood.parameters
-        self.low, self.high, self.stretch, self.prior_mean, self.prior_sd = (
-            np.array([getattr(parameter, field) for parameter in self.parameters], dtype=float)
-            for field in ("low", "high", "stretch", "prior_mean", "prior_sd")
-        )
+        self.low, self.high, self.stretch = np.array([(p.low, p.high, p.stretch) for p in self.parameters], float).T
+        self.prior_mean, self.prior_sd = declared_prior(self.parameters)
         # Without a prior, the likelihood itself finds the best choice parameters for each way of learning.
         self.profiled = np.array([method == "mle" and parameter.choice_only for parameter in self.parameters])
         self._points: list[np.ndarray] = []
@@ -65,11 +63,16 @@ class Surface:
         points = np.where(self.profiled, self.to_cube(theta), points)
         return points, self._remember(points, scores)
 
+    def ranked(self) -> tuple[np.ndarray, np.ndarray]:
+        """Every point tried so far and its score, best first."""
+        points, scores = np.concatenate(self._points), np.concatenate(self._scores)
+        order = np.argsort(-scores, kind="stable")
+        return points[order], scores[order]
+
     def near_top(self, drop: float) -> np.ndarray:
         """The points tried so far that score within `drop` of the best, best first."""
-        points, scores = np.concatenate(self._points), np.concatenate(self._scores)
-        near = np.flatnonzero(scores >= scores.max() - drop)
-        return points[near[np.argsort(-scores[near], kind="stable")]]
+        points, scores = self.ranked()
+        return points[scores >= scores[0] - drop]
 
     def _remember(self, points: np.ndarray, scores: np.ndarray) -> np.ndarray:
         self._points.append(points.copy())
@@ -84,11 +87,19 @@ def natural(parameters: Sequence[Parameter], x: np.ndarray) -> np.ndarray:
 
 def unconstrained(parameters: Sequence[Parameter], theta: np.ndarray) -> np.ndarray:
     """Natural values (..., d) on the unconstrained scale; a bound may map to infinity."""
-    with np.errstate(divide="ignore"):
-        return np.stack([parameter.to_unconstrained(theta[..., j]) for j, parameter in enumerate(parameters)], axis=-1)
+    return np.stack([parameter.to_unconstrained(theta[..., j]) for j, parameter in enumerate(parameters)], axis=-1)
+
+
+def declared_prior(parameters: Sequence[Parameter]) -> tuple[np.ndarray, np.ndarray]:
+    """The means and SDs of the normal priors on the unconstrained scale."""
+    return np.array([each.prior_mean for each in parameters]), np.array([each.prior_sd for each in parameters])
+
+
+def normal_log_density(x: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> np.ndarray:
+    """The normalised log density of independent normals at x (..., d)."""
+    return -(((x - mean) / sd) ** 2 / 2 + np.log(sd * np.sqrt(2 * np.pi))).sum(axis=-1)
 
 
 def log_prior(parameters: Sequence[Parameter], x: np.ndarray) -> np.ndarray:
-    """The declared prior's normalised log density, at unconstrained values (..., d)."""
-    mean, sd = np.array([(parameter.prior_mean, parameter.prior_sd) for parameter in parameters]).T
-    return -(((x - mean) / sd) ** 2 / 2 + np.log(sd * np.sqrt(2 * np.pi))).sum(axis=-1)
+    """The declared prior's log density at unconstrained values (..., d)."""
+    return normal_log_density(x, *declared_prior(parameters))
