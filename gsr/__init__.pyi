@@ -1,6 +1,8 @@
 from .catalogue import MODEL_NAMES as MODEL_NAMES
 from .catalogue import get_model as get_model
 from .catalogue import settable as settable
+from .conformance import ModelCheck as ModelCheck
+from .conformance import check_model as check_model
 from .encoding import encode as encode
 from .history import successor_history as successor_history
 from .history import trialwise as trialwise
@@ -15,6 +17,9 @@ from .measures import prediction_error_mix as prediction_error_mix
 from .model import Model as Model
 from .model import embed as embed
 from .parameter import Parameter as Parameter
+from .plots import plot_learning as plot_learning
+from .plots import plot_outputs as plot_outputs
+from .plots import plot_parameters as plot_parameters
 from .simulation import Simulation as Simulation
 from .simulation import draw_parameters as draw_parameters
 from .simulation import simulate_study as simulate_study

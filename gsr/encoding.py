@@ -54,7 +54,7 @@ def _numbers(table: pd.DataFrame, column: str) -> np.ndarray:
 
 
 def _stimuli(
-    table: pd.DataFrame, session: np.ndarray, declared: object
+    table: pd.DataFrame, session: np.ndarray, declared: tuple[str, ...] | None
 ) -> tuple[np.ndarray, tuple[tuple[str, ...], ...]]:
     """Each session's stimuli, and each trial's place among them."""
     shown = table["stimulus"].to_numpy(object, na_value=None) if "stimulus" in table else np.full(len(table), None)

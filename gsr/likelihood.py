@@ -45,6 +45,11 @@ class Likelihood:
         self.parameters = tuple(parameter for parameter in model.parameters if parameter.name not in idle)
         self.idle = tuple(parameter.name for parameter in model.parameters if parameter.name in idle)
         self._line, self._choices = trials.timeline(self.learner.learns_from_outcome), trials.choices()
+        if not self._line.observed.any() and trials.timeline(learns_from_outcome=True).observed.any():
+            raise InputError(
+                f"The model {model.name} learns from right-or-wrong feedback, and these data have only rewards. "
+                "Use a delta rule, or derive feedback with the setting `feedback_above`."
+            )
         lanes = (WIDTH,) if self.learner.uses_lanes else ()
         fields = [(parameter.name, float, lanes) for parameter in self.learner.parameters]
         self._record = np.dtype([*fields, *((name, float, ()) for name in self.learner.options)] or [("none", float)])

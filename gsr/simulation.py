@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from data_schemas import InputError, Study, read_study, stream
+from data_schemas import InputError, Study, StudySettings, stream
 from gsr.likelihood import Likelihood
 from gsr.model import Model
 from gsr.task import TASK_LABEL, Task
@@ -34,7 +34,8 @@ class Simulation:
     def __repr__(self) -> str:
         return (
             f"Simulated {len(self.truth)} participants × {self.task.sessions} sessions × {self.task.runs} runs × "
-            f"{self.task.trials} trials from {self.model.name}; {self.events['feedback'].mean():.1%} of feedback is positive."
+            f"{self.task.trials} trials from {self.model.name}; "
+            f"{self.events['feedback'].mean():.1%} of feedback is positive."
         )
 
     @property
@@ -45,10 +46,7 @@ class Simulation:
     @cached_property
     def study(self) -> Study:
         """The trials as a study to fit."""
-        from data_schemas import StudySettings
-
-        settings = StudySettings(task=TASK_LABEL, actions=list(self.task.actions))
-        return read_study(self.trials.drop(columns=["source", "instance"]), settings)
+        return Study.from_trials(self.trials, StudySettings(task=TASK_LABEL, actions=self.task.actions))
 
 
 def draw_parameters(model: Model, n: int, seed: int = 0) -> pd.DataFrame:

@@ -1,23 +1,12 @@
 """One participant's trials as the arrays that models run on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from data_schemas import InputError
 from gsr.kernel.choice_rule import Choices
 from gsr.kernel.trial_loop import Timeline
-
-_PER_TRIAL = (
-    "stimulus",
-    "action",
-    "session",
-    "run",
-    "offered",
-    "feedback_by_action",
-    "outcome_by_action",
-    "forgone_by_action",
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,12 +62,6 @@ class Trials:
     def received(self, by_action: np.ndarray, action: np.ndarray) -> np.ndarray:
         """Pick from a (trial, action) array by `action`, which may have leading axes; NaN on missed trials."""
         return np.where(action >= 0, by_action[np.arange(len(self)), action], np.nan)
-
-    def head(self, n: int) -> "Trials":
-        """The first n trials, with the same stimuli and actions."""
-        n_sessions = self.session[n - 1] + 1
-        rows = {name: getattr(self, name)[:n] for name in _PER_TRIAL}
-        return replace(self, **rows, instances=self.instances[:n_sessions], stimuli=self.stimuli[:n_sessions])
 
     def check_playable(self) -> None:
         """Raise InputError unless the data say what any action would have brought."""

@@ -58,10 +58,7 @@ def sweep_until_settled(columns: LaneArray, squares: LaneArray, top: int) -> Non
                 overlap = dot(columns, i, j, size)
                 first, second = squares[i], squares[j]
                 larger = max(first, second)
-                if i < top:
-                    allowed = ANGLE * (first - second)
-                else:
-                    allowed = coupling * max(squares[top - 1] - larger, 0.0)
+                allowed = ANGLE * (first - second) if i < top else coupling * max(squares[top - 1] - larger, 0.0)
                 allowed *= allowed
                 if j < top:
                     # The shorter column is scaled up to a unit vector, and its error with it.

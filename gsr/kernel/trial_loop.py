@@ -43,8 +43,9 @@ class Player(NamedTuple):
 
 @cache
 def source_digest() -> str:
-    """A hash of this package's code. numba's cache watches only one file, and a loop is built from several."""
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    """A hash of the compiled code. numba's cache watches only one file, and a loop is built from several."""
+    package = Path(__file__).parents[1]
+    files = sorted([package / "learner.py", *package.glob("kernel/*.py"), *package.glob("models/*.py")])
     return sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 

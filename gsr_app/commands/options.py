@@ -12,9 +12,7 @@ FitFolder = Annotated[Path, typer.Argument(metavar="FIT", help="A folder written
 Out = Annotated[Path, typer.Argument(help="The folder to write.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same numbers, whatever --jobs is.")]
 Jobs = Annotated[int, typer.Option(help="How many cores to use; -1 is all of them.")]
-Cluster = Annotated[
-    str | None, typer.Option(help="Run on Dask: a scheduler's address or file, or slurm:KEY=VALUE,...")
-]
+Cluster = Annotated[str | None, typer.Option(help="Run on Dask: a scheduler's address or file, or slurm:KEY=VALUE,...")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace different results already in OUT.")]
 Config = Annotated[Path | None, typer.Option(help="A study.toml, or the settings.toml of an earlier output.")]
 TaskLabel = Annotated[str | None, typer.Option("--task", help="The BIDS task, where the dataset has several.")]
@@ -40,13 +38,20 @@ def pairs(option: str, items: list[str] | None) -> dict[str, str]:
 
 def numbers(option: str, items: list[str] | None) -> dict[str, float]:
     """Split the NAME=NUMBER items of a repeatable option."""
-    parsed = {}
-    for name, value in pairs(option, items).items():
-        try:
-            parsed[name] = float(value)
-        except ValueError:
-            raise InputError(f"{option} {name} takes a number, but got {value!r}.") from None
-    return parsed
+    return {name: _number(option, name, value) for name, value in pairs(option, items).items()}
+
+
+def number_pairs(option: str, items: list[str] | None) -> dict[str, tuple[float, float]]:
+    """Split the NAME=NUMBER,NUMBER items of a repeatable option."""
+    halves = {name: value.partition(",") for name, value in pairs(option, items).items()}
+    return {name: (_number(option, name, a), _number(option, name, b)) for name, (a, _, b) in halves.items()}
+
+
+def _number(option: str, name: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"{option} {name}: expected a number, but got {text!r}.") from None
 
 
 def show(result: object) -> None:

@@ -1,0 +1,149 @@
+"""`gsr fit`: fit models to a study, or add models to an earlier fit."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import data_schemas
+import gsr
+from data_schemas import InputError, Study, StudySettings, bids_label, validate_settings
+from fitting.bayes import BayesSettings
+from gsr_app.workflows.fit_people import fit_people
+from gsr_app.workflows.fit_plan import FitSettings, ModelChoice, ModelSettings, Planned, has_work, plan_models
+from gsr_app.workflows.fit_result import RECORD, Fit, read_record, stored_model
+from gsr_app.workflows.fit_tables import FitTables
+
+
+def fit(
+    data: Path | str | pd.DataFrame | Study,
+    out: Path | str | None = None,
+    models: ModelChoice | Iterable[ModelChoice] | None = None,
+    method: str | None = None,
+    *,
+    fix: Mapping[str, float] | None = None,
+    bounds: Mapping[str, tuple[float, float]] | None = None,
+    priors: Mapping[str, tuple[float, float]] | None = None,
+    effects: Sequence[str] | str | None = None,
+    bayes: Mapping[str, Any] | None = None,
+    effort: float | None = None,
+    config: Path | str | StudySettings | None = None,
+    columns: Mapping[str, str] | None = None,
+    task: str | None = None,
+    participants: Iterable[str] | None = None,
+    seed: int | None = None,
+    jobs: int = -1,
+    cluster: str | None = None,
+    overwrite: bool = False,
+) -> Fit:
+    """Fit models to a BIDS dataset, a long table or a DataFrame. Arguments win over the `config` file.
+
+    Args:
+        out: The folder to write, if any. One that holds a fit of the same data by the same method gains the new models.
+        models: Names such as "gsr" (the default), "delta+sticky", "all" or "file.py:Name", or `Learner` subclasses.
+        method: "bayes" (the default), "mle" or "map".
+        fix, bounds, priors: By parameter, for every model that has it. A prior is (mean, SD), unconstrained.
+        effects: Formulas such as "omega_prev ~ group + session", for a Bayesian fit.
+        bayes: Further keys of the `[bayes]` table.
+        effort: How many times longer than usual a point fit searches.
+    """
+    given = {"fix": fix, "bounds": bounds, "priors": priors, "seed": seed, "effort": effort}
+    options = validate_settings(ModelSettings, _given(given), "The options").model_dump(exclude_unset=True)
+    section = data_schemas.read_section(config, "fit") | _given({"method": method})
+    settings = validate_settings(FitSettings, section, f"{config} [fit]" if config else "The options")
+    formulas = _given({"effects": [effects] if isinstance(effects, str) else effects or None})
+    sampling = validate_settings(
+        BayesSettings, {**data_schemas.read_section(config, "bayes"), **(bayes or {}), **formulas}, "[bayes]"
+    )
+    if formulas and settings.method != "bayes":
+        raise InputError("Effects are estimated in the hierarchical model. Use --method bayes, or drop --effect.")
+
+    if isinstance(data, Study) and (columns or task or participants):
+        raise InputError("A Study has been read already. Pass columns, task and participants to `read_study`.")
+    reading = data_schemas.load_settings(config, columns, task, participants)
+    study = data if isinstance(data, Study) else data_schemas.read_study(data, reading)
+    choices = [models] if isinstance(models, str | type) else models or settings.models
+    planned, notes = plan_models(choices, settings, options, study)
+    to_fit = {each.model.name: has_work(each.model, study) for each in planned}
+    method = "mle" if settings.method == "bayes" and not any(to_fit.values()) else settings.method
+    hierarchical = method == "bayes"
+    if hierarchical:
+        from gsr_app.workflows.fit_bayes import check_bayes
+
+        check_bayes(study, [each.model for each in planned if to_fit[each.model.name]], sampling)
+
+    seed = options.get("seed", settings.seed)
+    earlier = {} if overwrite or out is None else _earlier_models(Path(out))
+    entries = {each.model.name: _entry(each, study, earlier) for each in planned}
+    entries[planned[0].model.name]["notes"] += notes
+    record = earlier | entries
+    per_model = {name: entry["settings"] for name, entry in record.items()}
+    table = {
+        "models": [entry["reference"] for entry in record.values()],
+        "method": method,
+        "seed": seed,
+        "model": per_model,
+    }
+    stored = {**study.settings.model_dump(), "fit": table, "bayes": sampling if hierarchical else None}
+    covariates = study.participants if hierarchical and sampling.effects else None
+    identity = {"data": (study.fingerprint, covariates) if out else None, "method": (method, stored["bayes"])}
+
+    with (
+        data_schemas.open_output(out, "fit", stored, seed, [study.root], overwrite, identity) as folder,
+        data_schemas.cluster(cluster),
+    ):
+        results = FitTables(record)
+        if hierarchical:
+            for each in planned:
+                if to_fit[each.model.name]:
+                    results.add_posterior(study, each, sampling, folder, jobs)
+                else:
+                    results.add_points(*fit_people(study, [each], "mle", folder, jobs))
+        else:
+            # Earlier models come back from their checkpoints, and improve if a new one is nested in them.
+            kept = [
+                Planned(stored_model(folder.path, entry, study), entry["reference"], ModelSettings(**entry["settings"]))
+                for name, entry in earlier.items()
+                if name not in entries and (entry["code"] or name.removesuffix("+sticky") in gsr.MODEL_NAMES)
+            ]
+            results.add_points(*fit_people(study, [*kept, *planned], method, folder, jobs))
+        results.add_earlier(folder)
+        parameters, group = results.write(folder, study, planned)
+    built = {each.model.name: each.model for each in planned}
+    extras = (folder.path, built, results.trees, results.trial_means)
+    return Fit(study, method, seed, parameters, group, record, results.failures, *extras)
+
+
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _earlier_models(folder: Path) -> dict[str, Any]:
+    return read_record(folder)["models"] if (folder / RECORD).exists() and data_schemas.is_output(folder) else {}
+
+
+def _entry(each: Planned, study: Study, earlier: Mapping[str, Any]) -> dict[str, Any]:
+    """The model's entry in the record. It must not contradict an earlier one of that name."""
+    model = each.model
+    entry = {
+        "reference": each.reference,
+        "code": each.file and f"code/{bids_label(model.name)}.py",
+        "code_sha256": each.file and sha256(each.file.read_bytes()).hexdigest(),
+        "settings": each.settings.model_dump(mode="json"),
+        "declared": [parameter.name for parameter in model.declared],
+        "free": [parameter.name for parameter in model.parameters],
+        "outputs": list(model.outputs),
+        "notes": [],
+        "warnings": [],
+    }
+    if any(earlier.get(model.name, entry)[key] != entry[key] for key in ("settings", "code_sha256")):
+        raise InputError(
+            f"The output folder holds a fit of {model.name} with other settings or code. "
+            "Give another folder, or replace its results with --overwrite."
+        )
+    if model.learner.variant:
+        used = {model.learner.suited_to(gsr.encode(study, who), model.fixed).variant for who in study.participant_ids}
+        entry["notes"] = [f"uses {' or, by the size of the task, '.join(sorted(used))}."]
+    return entry

@@ -1,0 +1,71 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import gsr
+from data_schemas import InputError, StudySettings, read_study
+from tests.gsr.random_trials import MEDIANS, encoded
+
+
+def test_the_schedule_follows_the_design():
+    table = gsr.Task(runs=3, trials=200).schedule(np.random.default_rng(0)).assign(response="left", feedback=1.0)
+    lengths = gsr.mark_inference_trials(table).groupby(["instance", "block"]).size().groupby("instance").head(-1)
+    assert (lengths.min(), lengths.max()) == (15, 32)
+    cells = table.groupby(["stimulus_role", "context"])[["correct_response", "stake"]].agg(set)
+    assert cells.loc["C", "2"].tolist() == [{"right"}, {25}]
+    assert cells.map(len).eq(1).all(axis=None)
+    assert table["stimulus"].nunique() == 16
+    by_name = table.drop_duplicates("stimulus").sort_values(["instance", "stimulus"])["stimulus_role"]
+    assert "".join(by_name) != "ABCD" * 4
+
+
+def test_inference_trials_by_hand():
+    table = pd.DataFrame(
+        {
+            "participant_id": "sub-1",
+            "instance": [1] * 8 + [2] * 2,
+            "context": list("1122222211"),
+            "stimulus": list("abcabbacab"),
+            "response": ["l", "l", None, "l", "l", "l", "l", "l", "l", "l"],
+            "feedback": [1, 1, np.nan, 0, 1, 0, 0, 0, 1, 1],
+        }
+    )
+    assert np.flatnonzero(gsr.mark_inference_trials(table)["inference"]).tolist() == [4, 7]
+    assert gsr.inference_accuracy(table)[["instance", "accuracy", "n"]].to_numpy().tolist() == [[1, 0.5, 2]]
+
+
+def test_prediction_errors_have_the_expected_mix():
+    events = gsr.simulate_study(gsr.get_model("gsr", MEDIANS), gsr.Task(miss_rate=0), 10).events
+    mix = gsr.prediction_error_mix(events, ["instance"]).set_index("instance")
+    assert mix.loc[1, "pe_generalization"] == 0
+    np.testing.assert_allclose(mix.loc[2:, list(gsr.PREDICTION_ERRORS)].mean(), [0.093, 0.017, 0.009], atol=0.002)
+    np.testing.assert_allclose(mix.filter(like="share").sum(axis=1), 1)
+
+
+def test_a_simulated_dataset_reads_back_as_the_same_likelihood(run_gsr, tmp_path):
+    assert run_gsr("simulate", tmp_path / "s", "--participants", 2, "--sessions", 2, "--set", "gamma=0.2")[0] == 0
+    truth = pd.read_csv(tmp_path / "s/derivatives/simulation/truth.tsv", sep="\t").set_index("participant_id")
+    assert truth["gamma"].tolist() == [0.2, 0.2]
+    model, study = gsr.get_model("gsr", {"gamma": 0.2}), read_study(tmp_path / "s")
+    events = gsr.simulate_study(model, gsr.Task(sessions=2), 2).events
+    again = [gsr.trialwise(model, gsr.encode(study, who), truth.loc[who]) for who in study.participant_ids]
+    np.testing.assert_allclose(pd.concat(again), events[again[0].columns], atol=1e-8)
+    assert 0 < events["response"].isna().mean() < 0.05
+
+
+def test_free_running_needs_the_right_action_and_keeps_misleading_feedback():
+    table = pd.DataFrame({"stimulus": "a", "response": list("lrlr"), "feedback": [1, 0, 0, 0]})
+    model, theta, rng = gsr.get_model("delta"), np.tile([0.5, 0, 1], (50, 1)), np.random.default_rng(0)
+    with pytest.raises(InputError, match="correct_response"):
+        gsr.Likelihood(model, encoded(table)).play(theta, rng)
+    actions, feedback = gsr.Likelihood(model, encoded(table.assign(correct_response="l"))).play(theta, rng)
+    np.testing.assert_array_equal(feedback, (actions == 0) == [True, True, False, True])
+
+
+def test_the_right_action_follows_from_the_context_when_feedback_is_consistent():
+    trials = gsr.simulate_study(gsr.get_model("gsr"), gsr.Task(sessions=1), 1).trials
+    trials = trials[["stimulus", "response", "feedback", "context", "correct_response", "reward", "stake"]]
+    expected = encoded(trials).feedback_by_action
+    np.testing.assert_array_equal(encoded(trials.drop(columns="correct_response")).feedback_by_action, expected)
+    paid = encoded(trials, StudySettings(learn_from="reward")).outcome_by_action
+    np.testing.assert_array_equal(paid, expected * trials[["stake"]].to_numpy())
