@@ -54,7 +54,12 @@ class Calibration:
                 )
             )
         table = pd.DataFrame(rows, columns=["quantity", "cohorts", "mean_rank", "coverage_80", "p"])
-        return table.assign(passed=table["p"] > FALSE_ALARM_RATE / len(table))
+        return table.assign(passed=table["p"] > self.p_limit)
+
+    @property
+    def p_limit(self) -> float:
+        """A quantity fails at or below this, so that a correct sampler fails one calibration in 100 at most."""
+        return FALSE_ALARM_RATE / self.ranks["quantity"].nunique()
 
     @property
     def passed(self) -> bool:
@@ -67,7 +72,7 @@ class Calibration:
 
     def band(self, cohorts: int) -> tuple[np.ndarray, np.ndarray]:
         """The lowest and highest `counts_below` that pass."""
-        level = np.quantile(_null_extremities(cohorts), FALSE_ALARM_RATE / len(self.summary))
+        level = np.quantile(_null_extremities(cohorts), self.p_limit)
         inside = _tail_probabilities(cohorts) >= level
         return inside.argmax(axis=0), cohorts - inside[::-1].argmax(axis=0)
 
@@ -87,7 +92,7 @@ class Calibration:
         )
         return (
             f"Calibration {'passed' if self.passed else 'FAILED'} over {len(cohorts)} simulated cohorts: {finding} "
-            f"(smallest p {summary['p'].min():.2g}, limit {FALSE_ALARM_RATE / len(summary):.2g}). "
+            f"(smallest p {summary['p'].min():.2g}, limit {self.p_limit:.2g}). "
             f"{(~cohorts['converged'].astype(bool)).sum()} fits did not converge and are included; "
             f"{len(self.failures)} failed."
         )

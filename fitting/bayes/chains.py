@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import pymc as pm
-from pymc.step_methods.compound import BlockedStep
-from pymc.step_methods.hmc.quadpotential import QuadPotentialFull
 
-from .group_model import GroupModel, interpreted
+from .group_model import GroupModel
 from .group_proposal import GroupProposal, Tuning
+from .libraries import BlockedStep, QuadPotentialFull, interpreted, pm
 from .marginals import Fresh, Marginals, Pooled
 
 WARM_UP = 25
@@ -31,6 +29,10 @@ class Batch(NamedTuple):
     points: np.ndarray
     marginals: Marginals
     log_weights: np.ndarray
+
+
+class Interrupted(Exception):
+    """Carries Ctrl-C out of PyMC, which would swallow it and go on to the next chain."""
 
 
 class IndependentMetropolis(BlockedStep):
@@ -58,7 +60,8 @@ class IndependentMetropolis(BlockedStep):
                 accepted += 1
         if not self.tune:
             self.kept.append(tuple(member[self.row].copy() for member in self.batch.marginals))
-        state = _as_point(self.batch.points[self.row], len(point["coefficients"]))
+        values, split = self.batch.points[self.row], len(point["coefficients"])
+        state = {"coefficients": values[:split], "spreads_log__": values[split:]}
         return state, [{"acceptance_rate": accepted / self.steps}]
 
 
@@ -81,7 +84,10 @@ def run_metropolis(
 
     def batches() -> Iterator[Batch]:
         for part in np.array_split(np.arange(total), -(-total // PROPOSALS_AT_ONCE)):
-            batch = weigh(group, proposal, estimate, len(part), rng)
+            try:
+                batch = weigh(group, proposal, estimate, len(part), rng)
+            except KeyboardInterrupt:
+                raise Interrupted from None
             weighed.append((batch.points, batch.log_weights))
             yield batch
 
@@ -114,26 +120,33 @@ def _sample(
     initial: list[dict] | None = None,
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     chains, draws = group.settings.chains, group.settings.draws
-    trace = pm.sample(
-        draws * thin,
-        tune=warm_up,
-        chains=chains,
-        step=step,
-        initvals=initial,
-        random_seed=int(rng.integers(2**62)),
-        cores=1,
-        blas_cores=None,
-        progressbar=False,
-        compute_convergence_checks=False,
-        return_inferencedata=False,
-    )
-    if trace.nchains < chains or len(trace) < draws * thin:
-        raise KeyboardInterrupt  # PyMC swallows it, and returns what it has.
+    made = [0] * chains
+
+    def count(trace: Any, draw: Any) -> None:
+        made[draw.chain] += 1
+        if draw.chain and made[draw.chain - 1] < warm_up + draws * thin:
+            raise Interrupted
+
+    try:
+        trace = pm.sample(
+            draws * thin,
+            tune=warm_up,
+            chains=chains,
+            step=step,
+            initvals=initial,
+            random_seed=int(rng.integers(2**62)),
+            callback=count,
+            cores=1,
+            blas_cores=None,
+            progressbar=False,
+            compute_convergence_checks=False,
+            return_inferencedata=False,
+        )
+    except Interrupted:
+        raise KeyboardInterrupt from None
+    if made[-1] < warm_up + draws * thin:
+        raise KeyboardInterrupt
     points = np.hstack([trace.get_values("coefficients"), np.log(trace.get_values("spreads"))])[::thin]
-    # The largest of each thinned stretch, so that no divergence is lost.
     statistics = {name: np.reshape(trace.get_sampler_stats(name), (chains, draws, thin)) for name in names}
-    return points, {name: v.any(axis=2) if v.dtype == bool else v[..., 0] for name, v in statistics.items()}
-
-
-def _as_point(values: np.ndarray, n_coefficients: int) -> dict[str, np.ndarray]:
-    return {"coefficients": values[:n_coefficients], "spreads_log__": values[n_coefficients:]}
+    # Thinning must not hide a divergence.
+    return points, {name: v.any(axis=2) if name == "diverging" else v[..., 0] for name, v in statistics.items()}

@@ -20,6 +20,7 @@ from .weights import effective_size, normalised, tempered
 FREEDOM = 6
 DEFENSIVE_SHARE = 0.08
 MAX_STEPS = 24
+SETTLED = 0.15  # Along a ridge the group creeps, so a step must be a small part of a posterior SD.
 POINTS_PER_ESS = 40
 
 
@@ -74,9 +75,9 @@ def _alternate(
     for _ in range(MAX_STEPS):
         cavities = surrogate.typical_cavities()
         grown, means, covariances, finished = zip(*cohort.each(step, stage, pools, *cavities), strict=True)
-        pools, before = grown, surrogate.log_spreads
+        pools, before = grown, surrogate
         surrogate = surrogate.matched(cavities, Normals(np.array(means), np.array(covariances)), log_prior)
-        if all(finished) and (abs(surrogate.log_spreads - before) < 0.3 * surrogate.log_spread_sds).all():
+        if all(finished) and surrogate.distance(before) < SETTLED:
             break
     return list(grown), surrogate
 

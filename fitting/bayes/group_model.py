@@ -1,23 +1,15 @@
-"""The group level as a PyMC model, on PyMC 5 and 6 and with no compiler."""
+"""The group level as a PyMC model."""
 
-import logging
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pymc as pm
-import pytensor
-import pytensor.tensor as pt
-from pytensor.graph import Op
 
 from .design import Design
+from .libraries import Op, interpreted, pm, pt, pytensor
 from .marginals import Pooled
 from .reweighting import Reweighter
 from .settings import BayesSettings
-
-_PYTENSOR_SETTINGS = threading.RLock()
 
 
 class GroupModel:
@@ -33,7 +25,7 @@ class GroupModel:
             self.log_coefficient_prior = pytensor.function([coefficients], on_coefficients)
             self.log_spread_prior = pytensor.function([log_spreads], on_log_spreads)
 
-    def build(self, likelihood: Pooled | None = None) -> pm.Model:
+    def build(self, likelihood: Pooled | None = None) -> Any:
         """The model; without `likelihood` it holds the priors, for a step method that brings its own estimate."""
         scales = np.array([dimension.spread_scale for dimension in self.design.dimensions])
         with pm.Model(model=None, check_bounds=False) as model:
@@ -92,16 +84,3 @@ class PooledLikelihood(Op):
     def L_op(self, inputs: Any, outputs: Any, cotangents: Any) -> list:
         """PyMC 5's name for `pullback`."""
         return self.pullback(inputs, outputs, cotangents)
-
-
-@contextmanager
-def interpreted() -> Iterator[None]:
-    """Run PyMC quietly and without compiling: the graphs are tiny, and compiling them would outlast the sampling."""
-    logger = logging.getLogger("pymc")
-    with _PYTENSOR_SETTINGS, pytensor.config.change_flags(mode="FAST_COMPILE", cxx="", floatX="float64"):
-        level = logger.level
-        logger.setLevel(logging.CRITICAL)
-        try:
-            yield
-        finally:
-            logger.setLevel(level)

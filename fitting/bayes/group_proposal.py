@@ -9,13 +9,14 @@ from scipy.linalg import block_diag
 
 from .design import Design
 from .marginals import Fresh, Pooled, pool_error
-from .mixture import StudentMixture, fit_mixture
+from .mixture import StudentMixture, fit_mixture, moments
 from .pool import PARTS, extend
 from .surrogate import Surrogate
 from .weights import effective_size, normalised, resample, tempered
 
 FREEDOM = 12
 SKEWS = np.linspace(-0.6, 0.6, 13)
+WIDE_SHARE = 0.1
 MAX_STEPS = 12
 GOOD_EFFICIENCY = 0.45
 TYPICAL_POINTS = 256
@@ -73,7 +74,10 @@ class GroupProposal:
         standard = (straight - location) / scale
         candidates, log_slopes = _unskewed(standard[resample(weights, 1024)], SKEWS[:, None, None])
         skew = SKEWS[np.argmax(log_slopes.mean(axis=1) - np.log(candidates.std(axis=1)), axis=0)]
-        mixture = fit_mixture(_unskewed(standard, skew)[0], weights, FREEDOM)
+        symmetric = _unskewed(standard, skew)[0]
+        mean, covariance = moments(symmetric, weights)
+        # A chain sticks wherever the proposal is too thin, so some of it is kept wide.
+        mixture = fit_mixture(symmetric, weights, FREEDOM).with_component(WIDE_SHARE, mean, 2 * covariance)
         return replace(recentred, location=location, scale=scale, skew=skew, mixture=mixture)
 
     def _widths(self, log_spreads: np.ndarray) -> np.ndarray:
@@ -116,7 +120,7 @@ def tune(
         count = pool.batches[-1][1]
         latest = normalised(pool.scores[-count:, 0] - proposal.log_density(pool.points[-count:]))
         efficiency, weights = effective_size(latest) / count, normalised(pool.log_weights)
-        if efficiency > GOOD_EFFICIENCY or effective_size(weights) > 1.2 * size or len(pool.batches) == MAX_STEPS:
+        if efficiency > GOOD_EFFICIENCY or effective_size(weights) > 2 * size or len(pool.batches) == MAX_STEPS:
             break
         proposal = proposal.refitted(pool.points, pool.log_weights)
         pool = extend(pool, proposal, size, score, rng)

@@ -51,6 +51,12 @@ class Surrogate:
         covariance = np.linalg.inv(terms.precision[0])
         return Normals(covariance @ terms.shift[0], covariance)
 
+    def distance(self, other: "Surrogate") -> float:
+        """The largest difference in any group-level estimate, in posterior SDs."""
+        means, covariance = self.coefficients()
+        coefficients = (means - other.coefficients().means) / np.sqrt(np.diag(covariance))
+        return abs(np.append(coefficients, (self.log_spreads - other.log_spreads) / self.log_spread_sds)).max()
+
     def cavities(self, log_spreads: np.ndarray, who: np.ndarray) -> Normals:
         """The distribution (spread, participant) of x that everyone else's data predict."""
         total, matrix = self._terms(log_spreads), self.design.matrix[who]

@@ -129,4 +129,6 @@ def read_posteriors(folder: Path) -> dict[str, xr.DataTree]:
     with xr.open_datatree(folder / POSTERIOR_FILE, engine="h5netcdf") as stored:
         root = stored.load()
     others = [each.copy() for each in root[FURTHER_MODELS].children.values()] if FURTHER_MODELS in root else []
+    for tree in others:
+        tree.name = None
     return {tree.attrs["model"]: tree for tree in (root.drop_nodes(FURTHER_MODELS, errors="ignore"), *others)}
