@@ -1,7 +1,10 @@
 """Which variables a set of conditions codes abstractly: CCGP, parallelism and decoding of every dichotomy."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,6 +17,7 @@ from .dichotomies import (
     balanced_dichotomies,
     ccgp_of_means,
     ccgp_of_trials,
+    compact,
     decoding_accuracy,
     parallelism,
     separable,
@@ -41,7 +45,7 @@ class Abstraction:
         `abstract` marks those whose CCGP and parallelism both beat their nulls at p ≤ 0.05.
         """
         sides, labels = balanced_dichotomies(len(self.labels)), np.array(self.labels)
-        names = dichotomy_names(self.labels, variables)
+        names = _dichotomy_names(self.labels, variables)
         rows = [
             {"dichotomy": " ".join(labels[side > 0]), "variable": ", ".join(names[place]) or None, "measure": measure}
             | asdict(estimates[place])
@@ -66,41 +70,30 @@ def abstraction(
     sides, means = balanced_dichotomies(len(data.labels)), data.means()
     subsets = jackknife_patterns(data) if intervals else []
     chance, test = null_means(data, draws, rng)
-    parallel = _estimates(
-        parallelism(np.array([means, *chance, *(subset.means() for subset in subsets)]), sides), draws, test, (-1, 1)
-    )
-    gaussian = np.array([means, *gaussian_means(means, draws, rng)])
+    sets = np.array([compact(each) for each in chain([means], chance, (subset.means() for subset in subsets))])
+    parallel = _estimates(parallelism(sets, sides), draws, test, (-1, 1))
+    gaussian = np.array([sets[0], *(compact(gaussian_means(means, 1, rng)[0]) for _ in range(draws))])
     counts = separable(gaussian, sides).sum(axis=1)
     count = against_null(counts[0], counts[1:], "Gaussian means", tail="lower")
-    if not data.has_trials:
-        ccgp = _estimates(ccgp_of_means(gaussian, sides), draws, "Gaussian means", (0, 1))
-        decoding = [Estimate(reason=_MEANS_ONLY)] * (len(sides) + 1)
+
+    def cross_validated(score: Callable[..., np.ndarray], null: Callable, test: str, size: int) -> list[Estimate]:
+        try:
+            rows = [score(data, sides, rng), *(score(null(data, rng), sides, rng) for _ in range(draws))]
+        except Undefined as undefined:
+            return [Estimate(reason=str(undefined))] * size
+        with suppress(Undefined):
+            rows += [score(subset, sides, rng) for subset in subsets]
+        return _estimates(np.array(rows), draws, test, (0, 1))
+
+    if data.has_trials:
+        unrelated = partial(geometric_null, whole_trials=whole_trials)
+        ccgp = cross_validated(ccgp_of_trials, unrelated, "geometric null", len(sides))
+        *decoding, shattering = cross_validated(_decoding_and_mean, shuffled_labels, "shuffled labels", len(sides) + 1)
     else:
-
-        def scored(score: Callable[..., np.ndarray], null: Callable[[], Patterns]) -> np.ndarray | str:
-            try:
-                rows = [score(data, sides, rng), *(score(null(), sides, rng) for _ in range(draws))]
-            except Undefined as undefined:
-                return str(undefined)
-            try:
-                return np.array(rows + [score(subset, sides, rng) for subset in subsets])
-            except Undefined:
-                return np.array(rows)
-
-        generalized = scored(ccgp_of_trials, lambda: geometric_null(data, rng, whole_trials=whole_trials))
-        decoded = scored(decoding_accuracy, lambda: shuffled_labels(data, rng))
-        ccgp = (
-            [Estimate(reason=generalized)] * len(sides)
-            if isinstance(generalized, str)
-            else _estimates(generalized, draws, "geometric null", (0, 1))
-        )
-        decoding = (
-            [Estimate(reason=decoded)] * (len(sides) + 1)
-            if isinstance(decoded, str)
-            else _estimates(np.column_stack([decoded, decoded.mean(axis=1)]), draws, "shuffled labels", (0, 1))
-        )
-    scores = dict(zip(DICHOTOMY_MEASURES, (ccgp, parallel, decoding[:-1]), strict=True))
-    return Abstraction(data.labels, scores, decoding[-1], count)
+        ccgp = _estimates(ccgp_of_means(gaussian, sides), draws, "Gaussian means", (0, 1))
+        *decoding, shattering = [Estimate(reason=_MEANS_ONLY)] * (len(sides) + 1)
+    scores = dict(zip(DICHOTOMY_MEASURES, (ccgp, parallel, decoding), strict=True))
+    return Abstraction(data.labels, scores, shattering, count)
 
 
 def pool_abstractions(members: Sequence[Abstraction], *, seed: Seed = 0) -> Abstraction:
@@ -116,7 +109,7 @@ def pool_abstractions(members: Sequence[Abstraction], *, seed: Seed = 0) -> Abst
     return Abstraction(tuple(labels), scores, shattering, count)
 
 
-def dichotomy_names(labels: Sequence[str], variables: pd.DataFrame | None) -> list[list[str]]:
+def _dichotomy_names(labels: Sequence[str], variables: pd.DataFrame | None) -> list[list[str]]:
     """For each balanced dichotomy, the variables that split the conditions that way."""
     sides = balanced_dichotomies(len(labels))
     names: list[list[str]] = [[] for _ in sides]
@@ -127,6 +120,11 @@ def dichotomy_names(labels: Sequence[str], variables: pd.DataFrame | None) -> li
                 for place in np.flatnonzero(((sides > 0) == (column == column.iloc[0]).to_numpy()).all(axis=1)):
                     names[place].append(str(name))
     return names
+
+
+def _decoding_and_mean(data: Patterns, sides: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    accuracy = decoding_accuracy(data, sides, rng)
+    return np.append(accuracy, accuracy.mean())
 
 
 def _estimates(scores: np.ndarray, draws: int, test: str, bounds: tuple[float, float]) -> list[Estimate]:

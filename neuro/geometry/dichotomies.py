@@ -23,14 +23,17 @@ def balanced_dichotomies(conditions: int = 8) -> np.ndarray:
     return np.array([np.where(np.isin(np.arange(conditions), (0, *half)), 1.0, -1.0) for half in halves])
 
 
+def compact(means: np.ndarray) -> np.ndarray:
+    """The same points, moved and turned into no more axes than there are points."""
+    return np.linalg.qr((means - means[0]).T, mode="r").T
+
+
 def parallelism(means: np.ndarray, sides: np.ndarray) -> np.ndarray:
     """The mean cosine between coding vectors under the best pairing: (..., conditions, units) → (..., dichotomies).
 
     NaN where two conditions on opposite sides have the same pattern, so that a vector has no direction.
     """
-    size, half = means.shape[-2], means.shape[-2] // 2
-    if means.shape[-1] > size:  # The same points, in no more axes than they span.
-        means = np.linalg.qr((means - means[..., :1, :]).swapaxes(-1, -2), mode="r").swapaxes(-1, -2)
+    half = means.shape[-2] // 2
     vectors = means[..., :, None, :] - means[..., None, :, :]
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     vectors /= np.where(lengths > 1e-9 * lengths.max(axis=(-3, -2), keepdims=True), lengths, np.nan)

@@ -49,6 +49,25 @@ def category_rdm(categories: Mapping[str, Any] | pd.Series) -> pd.DataFrame:
     return _labelled((codes[:, None] != codes).astype(float), series.index)
 
 
+def square_rdm(pairs: pd.DataFrame) -> pd.DataFrame:
+    """An RDM from rows of `condition_a`, `condition_b` and `distance` that list its upper triangle in order."""
+    labels = pd.unique(pairs[["condition_a", "condition_b"]].to_numpy().ravel())
+    return _labelled(squareform(pairs["distance"].to_numpy(float)), labels)
+
+
+def mean_geometry(sessions: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Points whose RDM is the mean of the RDMs of several sets of patterns, which need not share their units.
+
+    Only sets that hold every condition count. With none, the result is empty.
+    """
+    every = {label for patterns in sessions for label in patterns.index}
+    rdms = [rdm(patterns) for patterns in sessions if every and set(patterns.index) == every]
+    if not rdms:
+        return pd.DataFrame()
+    points = coordinates(np.mean(rdms, axis=0))
+    return pd.DataFrame(points * np.sqrt(points.shape[1]) if points.size else np.zeros(len(every)), rdms[0].index)
+
+
 def inner_products(squared: np.ndarray) -> np.ndarray:
     """The Gram matrix of the centred points that have these squared distances."""
     return (squared.mean(axis=0) + squared.mean(axis=1)[:, None] - squared.mean() - squared) / 2

@@ -60,7 +60,7 @@ def against_null(
     observed = 0 if exact else 1
     p = (observed + np.count_nonzero(excess >= -ROUND_OFF)) / (observed + len(draws))
     null_low, null_high = np.percentile(draws, [5, 95]).tolist()
-    return Estimate(value, float(draws.mean()), float(p), low, high, null_low, null_high, n, test)
+    return Estimate(value, round(float(draws.mean()), 14) + 0.0, float(p), low, high, null_low, null_high, n, test)
 
 
 def across_units(

@@ -86,7 +86,7 @@ class Match:
             return np.arccos(np.minimum(np.concatenate(fits), 1))
         a, b, *control = self._transformed()
         products = relabelled_products(a, b, orders)
-        if control:  # Freedman and Lane: the relabelled residuals have the control partialled out again.
+        if control:  # The relabelled residuals have the control partialled out again.
             products /= np.sqrt(np.maximum(1 - relabelled_products(control[0], b, orders) ** 2, TIED))
         return products
 

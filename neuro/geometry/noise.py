@@ -22,7 +22,7 @@ def residuals_of(patterns: Patterns) -> np.ndarray:
 
 
 def times_precision(values: np.ndarray, residuals: np.ndarray, dof: float | None = None) -> np.ndarray:
-    """`values` Σ⁻¹, with the correlations in Σ shrunk towards 0 (Ledoit and Wolf 2004).
+    """`values` Σ⁻¹, with the correlations in Σ shrunk towards 0 by the Ledoit-Wolf rule.
 
     Σ is the identity if the residuals are empty or mere round-off. No units × units matrix is formed when there are
     more units than residuals.

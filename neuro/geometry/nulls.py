@@ -1,5 +1,6 @@
 """Patterns as they would be with no structure, and subsets of them for intervals."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -39,19 +40,18 @@ def shuffled_labels(data: Patterns, rng: np.random.Generator) -> Patterns:
     return replace(data, condition=condition)
 
 
-def null_means(data: Patterns, draws: int, rng: np.random.Generator) -> tuple[np.ndarray, str]:
+def null_means(data: Patterns, draws: int, rng: np.random.Generator) -> tuple[Iterator[np.ndarray], str]:
     """Sets of condition means under the null that suits these data, and its name."""
     if not data.has_trials:
-        return gaussian_means(data.means(), draws, rng), "Gaussian means"
-    shape = (draws, len(data.labels), data.values.shape[1])
+        means = data.means()
+        return (gaussian_means(means, 1, rng)[0] for _ in range(draws)), "Gaussian means"
     if not (data.correlated and data.n_runs > 1):
-        return np.reshape([shuffled_labels(data, rng).means() for _ in range(draws)], shape), "shuffled labels"
+        return (shuffled_labels(data, rng).means() for _ in range(draws)), "shuffled labels"
     # Slow noise is shared by the conditions of one block, and looks like a code for it. Shuffling would remove that
     # from the null alone; negating whole runs keeps it.
     centres = np.array([data.values[data.run == run].mean(axis=0) for run in range(data.n_runs)])[data.run]
     signs = rng.choice([-1.0, 1.0], (draws, data.n_runs))[:, data.run, None]
-    flipped = [replace(data, values=centres + sign * (data.values - centres)).means() for sign in signs]
-    return np.reshape(flipped, shape), "run sign flips"
+    return (replace(data, values=centres + sign * (data.values - centres)).means() for sign in signs), "run sign flips"
 
 
 def jackknife_patterns(data: Patterns) -> list[Patterns]:

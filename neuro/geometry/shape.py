@@ -26,32 +26,32 @@ def participation_ratio(patterns: Any, *, draws: int = 200, intervals: bool = Tr
 
     The interval is a jackknife over runs or trials, or over conditions where there are only means.
     """
-    data, rng = as_patterns(patterns), np.random.default_rng(seed)
+    data = as_patterns(patterns)
     means = data.means()
     if not np.isfinite(value := float(participation_ratios(means))):
         return Estimate(reason="all conditions have the same pattern")
-    null, test = [], ""
-    for _ in range(draws):
-        sets, test = null_means(data, 1, rng)
-        null.append(participation_ratios(sets[0]))
+    sets, test = null_means(data, draws, np.random.default_rng(seed))
     subsets = [each.means() for each in jackknife_patterns(data)] if intervals else []
     if intervals and not subsets and len(means) > 2:
         subsets = [means[kept] for kept in jackknife_subsets(len(means))]
     interval = jackknife_interval(value, [participation_ratios(each) for each in subsets], (1, len(means) - 1))
-    return against_null(value, null, test, interval=interval, tail="lower")
+    return against_null(value, [participation_ratios(each) for each in sets], test, interval=interval, tail="lower")
 
 
 def ultrametricity(patterns: Any, *, draws: int = 200, intervals: bool = True, seed: Seed = 0) -> Estimate:
     """The exact ultrametric content of the condition means, against Gaussian clouds of the same covariance.
 
-    The interval is a jackknife over conditions.
+    Patterns with correlated noise are set against that noise instead. The interval is a jackknife over conditions.
     """
-    means = as_patterns(patterns).means()
+    data = as_patterns(patterns)
+    means = data.means()
     found = ultrametric_content(means)
     if found.reason:
         return Estimate(reason=found.reason)
-    null = gaussian_ultrametric_null(means, draws=draws, triplets=NULL_TRIPLETS, seed=seed)
+    if data.correlated:
+        sets, test = null_means(data, draws, np.random.default_rng(seed))
+        null = np.array([ultrametric_content(each).value for each in sets])
+    else:
+        null, test = gaussian_ultrametric_null(means, draws=draws, triplets=NULL_TRIPLETS, seed=seed), "Gaussian cloud"
     replicates = [ultrametric_content(means[kept]).value for kept in jackknife_subsets(len(means)) if intervals]
-    return against_null(
-        found.value, null, "Gaussian cloud", interval=jackknife_interval(found.value, replicates, (0, 1))
-    )
+    return against_null(found.value, null, test, interval=jackknife_interval(found.value, replicates, (0, 1)))

@@ -1,7 +1,7 @@
 """Linear support vector machines, solved exactly by Newton's method, many to one training set.
 
 Each minimises ridge·‖w‖² + Σ max(0, 1 − y (w·x + b))², scikit-learn's LinearSVC with C = 1/(2 ridge) and an
-unpenalised intercept. A Newton step is a ridge regression on the points inside the margin (Keerthi and DeCoste 2005).
+unpenalised intercept. A Newton step is a ridge regression on the points inside the margin.
 """
 
 import numpy as np

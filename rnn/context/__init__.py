@@ -1,0 +1,5 @@
+"""Networks set against the successor representation: on the context task, and on the tree of sequences."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
