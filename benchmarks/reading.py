@@ -37,22 +37,22 @@ def write_dataset(root: Path, participants: int, sessions: int, runs: int, trial
 
 
 def reading(folder: Path) -> None:
-    from bids import BIDSLayout, BIDSLayoutIndexer
+    from bids import BIDSLayout
 
-    write_dataset(folder / "all", 625, 4, 2, 96)
-    write_dataset(folder / "sample", 63, 4, 2, 96)
-    files = sorted((folder / "all").rglob("*_events.tsv"))
-    ours = best_time(lambda: read_study(folder / "all"), repeats=2)
-
-    def index(metadata: bool) -> float:
-        indexer = BIDSLayoutIndexer(validate=False, index_metadata=metadata)
-        return best_time(lambda: BIDSLayout(folder / "sample", validate=False, indexer=indexer), repeats=1) * 625 / 63
-
+    whole, sample = folder / "whole", folder / "sample"
+    write_dataset(whole, 625, 4, 2, 96)
+    write_dataset(sample, 63, 4, 2, 96)
+    for sidecar in folder.rglob("*_events.json"):
+        sidecar.replace(sample / "task-x_events.json")
+    files = sorted(whole.rglob("*_events.tsv"))
+    ours = best_time(lambda: read_study(whole), repeats=2)
     times = {
         "read_study: find, read and check": ours,
-        "pybids: index only (from 504 files)": index(metadata=True),
-        "pybids: index only, without metadata (from 504 files)": index(metadata=False),
-        "pandas: read_csv only": best_time(lambda: [pd.read_csv(file, sep="\t") for file in files], repeats=1),
+        "pybids: index only, with one top-level sidecar (from 504 files)": best_time(lambda: BIDSLayout(sample), 1)
+        * 625
+        / 63,
+        "pybids: index only, with no sidecar at all": best_time(lambda: BIDSLayout(whole), 1),
+        "pandas: read_csv only": best_time(lambda: [pd.read_csv(file, sep="\t") for file in files], 1),
     }
     rows = [(name, seconds, seconds / ours) for name, seconds in times.items()]
     print_table([f"{len(files):,} events files of 96 trials", "seconds", "× ours"], rows)

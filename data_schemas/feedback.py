@@ -1,5 +1,7 @@
 """What the participant was told, as 1, 0 or NaN."""
 
+from itertools import compress
+
 import numpy as np
 
 from .cells import Vocabulary, folded
@@ -34,10 +36,13 @@ def read_feedback(fields: Fields, answered: np.ndarray, negative_codes: dict[str
 def _coded(fields: Fields, answered: np.ndarray, negative_codes: dict[str, str]) -> np.ndarray:
     cells = fields.labels("feedback")
     words = {cell: folded(cell) for cell in set(cells)}
-    told = np.array([words[cell] for cell in cells], dtype=object)
-    seen = set(told[answered])
-    for word in sorted(seen - FEEDBACK_WORDS.keys()):
-        trial = int(np.flatnonzero((told == word) & answered)[0])
+    seen = {words[cell] for cell in set(compress(cells, answered.tolist()))}
+
+    def first_trial(word: str) -> int:
+        return next(trial for trial, cell in enumerate(cells) if answered[trial] and words[cell] == word)
+
+    if unknown := seen - FEEDBACK_WORDS.keys():
+        trial = min(map(first_trial, unknown))
         raise fields.fault(
             trial,
             "feedback",
@@ -45,9 +50,8 @@ def _coded(fields: Fields, answered: np.ndarray, negative_codes: dict[str, str])
             'study.toml, map other values to 1, 0 or "n/a" in [values.feedback], or set feedback_above for amounts.',
         )
     if "feedback" not in fields.codebook.settings.values:
-        for word in sorted(seen & {"0", "-1"} - negative_codes.keys()):
-            trial = int(np.flatnonzero((told == word) & answered)[0])
-            negative_codes[word] = str(fields.fault(trial, "feedback", f"feedback is {word}"))
+        for word in sorted((seen & {"0", "-1"}) - negative_codes.keys()):
+            negative_codes[word] = str(fields.fault(first_trial(word), "feedback", f"feedback is {word}"))
         if len(negative_codes) > 1:
             first, second = negative_codes.values()
             del negative_codes[list(negative_codes)[1]]
@@ -57,7 +61,8 @@ def _coded(fields: Fields, answered: np.ndarray, negative_codes: dict[str, str])
             )
     # On a missed trial, a code that answered trials never use is a lab's mark for the miss.
     meanings = FEEDBACK_WORDS | (dict.fromkeys({"0", "-1"} - seen, np.nan) if seen & {"0", "-1"} else {})
-    return np.array([meanings.get(word, np.nan) for word in told], dtype=float)
+    values = {cell: meanings.get(word, np.nan) for cell, word in words.items()}
+    return np.fromiter(map(values.__getitem__, cells), float, len(cells))
 
 
 def _equality(fields: Fields, names: tuple[str, str]) -> np.ndarray:

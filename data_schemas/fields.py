@@ -43,7 +43,7 @@ class Codebook:
 
     def translate(self, sheet: Sheet, rows: np.ndarray, index: int, ours: str) -> list[str]:
         """Our values for some rows of a column; "" where they are missing, or the row is -1."""
-        cells = np.where(rows >= 0, sheet.cells[rows, index], "").tolist()
+        cells = sheet.column(index, rows)
         try:
             return list(map(self.translations[ours].__getitem__, cells))
         except LookupError as error:
@@ -78,12 +78,14 @@ class Fields:
         if settings.missing or ours in settings.values or ours in settings.extract:
             cells = self.codebook.translate(self.sheet, rows, index, ours)
         else:
-            cells = np.where(rows >= 0, self.sheet.cells[rows, index], "").tolist()
+            cells = self.sheet.column(index, rows)
         try:
             numbers = parse_numbers(cells, self.sheet, settings.decimal)
         except NotANumber as error:
             raise self.sheet.fault(rows[error.position], index, str(error)) from None
-        return numbers / settings.units_per_second(ours) if ours in TIME_COLUMNS else numbers
+        return (
+            numbers / settings.units_per_second(ours) if ours in TIME_COLUMNS and settings.time_unit != "s" else numbers
+        )
 
     def fault(self, trial: int, ours: str, problem: str) -> InputError:
         """An error that points at the cell behind one trial's value."""

@@ -7,27 +7,24 @@ from .fields import Fields
 _RESTART = "If several runs share this table, name their column with --column run=THEIRS."
 
 
-def trial_order(fields: Fields, values: dict[str, np.ndarray], notes: set[str]) -> np.ndarray:
-    """The indices that put the trials in order."""
-    as_given = np.arange(len(fields.layout.first))
-    if "onset" in values and not np.isnan(values["onset"]).all():
-        ours = "onset"
-    elif "trial" in values and not np.isnan(values["trial"]).all():
-        ours = "trial"
+def trial_order(fields: Fields, values: dict[str, np.ndarray], notes: set[str]) -> np.ndarray | None:
+    """The indices that put the trials in order, or None if they are in order."""
+    for ours in ("onset", "trial"):
+        if ours in values and len(known := np.isfinite(values[ours]).nonzero()[0]):
+            break
     else:
-        return as_given
+        return None
     keys = values[ours]
-    known = np.flatnonzero(~np.isnan(keys))
-    steps = np.diff(keys[known])
+    steps = keys[known[1:]] - keys[known[:-1]]
     if (steps > 0).all():
-        return as_given
+        return None
     if ours == "trial" and _counts_within_blocks(fields, keys):
         if "instance" not in values:
             notes.add(
                 "The trial number restarts within a run, and rows were read in the order of the file. If each block is "
                 "a run or a new task instance, name its column with --column run=THEIRS or --column instance=THEIRS."
             )
-        return as_given
+        return None
     order = known[np.argsort(keys[known], kind="stable")]
     gaps = np.diff(keys[order])
     if (gaps == 0).any():

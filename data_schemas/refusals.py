@@ -7,7 +7,6 @@ import numpy as np
 
 from .cells import folded, listing
 from .errors import InputError
-from .hashing import fingerprint
 from .runs import Run
 from .settings import StudySettings
 
@@ -15,6 +14,7 @@ MOST_STIMULI = 256
 MOST_ACTIONS = 64
 MOST_TRIALS = 1_000_000
 CORRECTNESS_WORDS = {"correct", "incorrect", "error", "wrong", "corr", "incorr"}
+_CONTENT = ("stimulus", "response", "feedback", "onset", "response_time")
 _NO_RESPONSE = re.compile(r"\W+|0|-1|-?9+|miss.*|omi.*|time.?out|(too.?)?(slow|late)|no.?(resp|key|answer).*|nr")
 
 
@@ -67,14 +67,12 @@ def stray_responses(uses: Mapping[str, int], rewarded: Set[str]) -> Iterator[str
 
 
 def _refuse_copies(runs: Sequence[Run]) -> None:
-    seen: dict[str, Run] = {}
+    seen: dict[bytes, Run] = {}
     for run in runs:
-        response, feedback = run.values["response"], run.values["feedback"]
+        values = run.values
+        twin = seen.setdefault(b"".join(values[name].tobytes() for name in _CONTENT if name in values), run)
         # Short, constant or faultless runs can be alike by chance.
-        if np.count_nonzero(np.diff(response)) < 12 or np.count_nonzero(feedback == 0) < 3:
-            continue
-        content = [run.values.get(name) for name in ("stimulus", "response", "feedback", "onset", "response_time")]
-        if (twin := seen.setdefault(fingerprint(*content), run)) is not run:
+        if twin is not run and np.count_nonzero(np.diff(values["response"])) >= 12 and sum(values["feedback"] == 0) > 2:
             raise InputError(
                 f"Duplicate run: {run.place.source} ({run.place.sheet.name}, from row {run.place.sheet.rows[0]}) holds "
                 f"the same trials as {twin.place.source}. Restore the right data, or remove one."
@@ -129,7 +127,7 @@ def _refuse_many_stimuli(first: Run, stimulus: np.ndarray) -> None:
 
 
 def _refuse_separate_runs(participant: str, runs: Sequence[Run], run_of: np.ndarray, stimulus: np.ndarray) -> None:
-    (first, linked), *apart = [(index, set(stimulus[run_of == index].tolist())) for index in np.unique(run_of)]
+    (first, linked), *apart = [(at, set(stimulus[run_of == at].tolist())) for at in range(run_of[0], run_of[-1] + 1)]
     while joining := [item for item in apart if item[1] & linked]:
         linked.update(*(shown for _, shown in joining))
         apart = [item for item in apart if item not in joining]

@@ -71,6 +71,8 @@ class RunReader:
         values |= self._numbers(fields)
         order = trial_order(fields, values, self.notes)
         values |= self._further_numbers(fields)
+        if order is None:
+            return Run(place, values, fields)
         ordered = replace(fields, layout=fields.layout.select(order))
         return Run(place, {name: column[order] for name, column in values.items()}, ordered)
 
@@ -82,10 +84,10 @@ class RunReader:
                 if ours not in columns:
                     raise missing_column(sheet, ours)
             self.headers[sheet.header] = columns
-        fields = Fields(sheet, Layout(np.arange(len(sheet))), self.headers[sheet.header], self.codebook)
-        if settings.trial_rows and "onset" in fields.columns:
-            sheet = _by_onset(fields)
-        return replace(fields, sheet=sheet, layout=find_trials(sheet, settings, left_out))
+        columns = self.headers[sheet.header]
+        if settings.trial_rows and "onset" in columns:
+            sheet = _by_onset(Fields(sheet, Layout(sheet.every_row), columns, self.codebook))
+        return Fields(sheet, find_trials(sheet, settings, left_out), columns, self.codebook)
 
     def _numbers(self, fields: Fields) -> dict[str, np.ndarray]:
         settings, values = self.codebook.settings, {}
@@ -99,8 +101,8 @@ class RunReader:
                         raise
         # A row of its own for the response or the feedback tells when it came.
         for ours, event in (("feedback_onset", "feedback"), ("response_time", "response")):
-            untimed = ours not in settings.columns and np.isnan(values.get(ours, np.nan)).all()
-            if untimed and "onset" in values and event in fields.layout.taken:
+            derivable = event in fields.layout.taken and "onset" in values and ours not in settings.columns
+            if derivable and np.isnan(values.get(ours, np.nan)).all():
                 times = fields.numbers("onset", rows_of=event)
                 if event == "response":
                     values[ours] = np.round(times - values["onset"], 9)
@@ -115,7 +117,7 @@ class RunReader:
             name = f"source_{given}" if given in _RESERVED else given
             if index in used or not given or given in self.ignored or name in self.text_columns:
                 continue
-            cells = sheet.cells[fields.layout.first, index].tolist()
+            cells = sheet.column(index, fields.layout.first)
             if settings.missing:
                 cells = self.codebook.translate(sheet, fields.layout.first, index, "other")
             try:
@@ -135,14 +137,12 @@ def _by_onset(fields: Fields) -> Sheet:
 
 def _without_empty_rows(fields: Fields, unplaced: bool, left_out: Counter[str]) -> Fields:
     """Instruction screens and breaks. Where there is no stimulus column, such a row is a missed trial instead."""
-    if "stimulus" not in fields.columns and not unplaced:
+    if not unplaced and ("stimulus" not in fields.columns or all(fields.labels("stimulus"))):
         return fields
     filled = np.zeros(len(fields.layout.first), dtype=bool)
     for ours in ("stimulus", "response", "feedback"):
-        if ours in fields.columns and not filled.all():
+        if ours in fields.columns:
             filled |= np.array(fields.labels(ours), dtype=object) != ""
-    if filled.all():
-        return fields
     left_out["no stimulus, response or feedback"] += int((~filled).sum())
     return replace(fields, layout=fields.layout.select(filled))
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,17 +36,27 @@ WARNINGS = {
 }
 
 
+Columns = Mapping[str, np.ndarray]
+
+
 def screen_study(study: Study) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A row per participant of what was read, and a row per warning (`participant_id`, `warning`, `message`)."""
     rows, warnings, contents = [], [], defaultdict(list)
     for participant_id in study.participant_ids:
-        trials = study.trials_of(participant_id)
-        row = _summary(trials, len(study.actions))
+        trials = _as_numbers(study.trials_of(participant_id), study.actions)
+        answered = {name: column[trials["response"] >= 0] for name, column in trials.items()}
+        stimuli = [
+            frozenset(trials["stimulus"][trials["instance"] == at].tolist()) for at in np.unique(trials["instance"])
+        ]
+        row = _summary(trials, answered, stimuli)
         rows.append({"participant_id": participant_id, **row})
-        found = (*_doubt_choices(trials, row), *_doubt_design(trials), *_doubt_times(trials))
+        found = [*_doubt_choices(answered, row), *_doubt_times(trials)]
+        if len(stimuli) > 1 and len(set(stimuli)) == 1 and len(stimuli[0]) > 1:
+            found.append("same-stimuli")
         warnings += [(participant_id, warning) for warning in found]
         if row["answered"] >= FEWEST_TRIALS:
-            contents[fingerprint(trials.filter(["stimulus", "response", "feedback", "onset"]))].append(participant_id)
+            content = fingerprint([trials[name] for name in ("stimulus", "response", "feedback", "onset")])
+            contents[content].append(participant_id)
     summary = pd.DataFrame(rows)
     left_out = study.left_out.groupby("participant_id")["rows"].sum()
     summary["left_out"] = left_out.reindex(summary["participant_id"], fill_value=0).to_numpy(int)
@@ -57,40 +67,52 @@ def screen_study(study: Study) -> tuple[pd.DataFrame, pd.DataFrame]:
     return summary, table.assign(message=table["warning"].map(WARNINGS))
 
 
-def _summary(trials: pd.DataFrame, n_actions: int) -> dict[str, float]:
-    answered = trials.dropna(subset="response")
-    offered = answered["options"].map(lambda offer: offer.count("|") + 1) if "options" in trials else n_actions
+def _as_numbers(trials: pd.DataFrame, actions: tuple[str, ...]) -> Columns:
+    """Labels as codes. `situation` is what a choice is between, and `position` where the chosen option stood."""
+    numbers = ("instance", "feedback", "onset", "duration", "feedback_onset", "response_time")
+    columns = {name: trials[name].to_numpy() if name in trials else np.full(len(trials), np.nan) for name in numbers}
+    columns |= {name: pd.factorize(np.asarray(trials[name]))[0] for name in ("source", "stimulus", "response")}
+    columns["situation"] = columns["instance"] * len(trials) + columns["stimulus"]
+    columns["offered"], columns["position"] = np.full(len(trials), len(actions)), columns["response"]
+    if "options" in trials:
+        offers = [offer.split("|") for offer in trials["options"].fillna("")]
+        sets, distinct = pd.factorize(np.array([frozenset(offer) for offer in offers]))
+        columns["situation"] = columns["situation"] * len(distinct) + sets
+        columns["offered"] = np.array([len(offer) for offer in offers])
+        # Only if the same options appear in several orders does the order say where they stood.
+        if trials["options"].nunique(dropna=False) > len(distinct):
+            chosen = zip(offers, trials["response"], strict=True)
+            columns["position"] = np.array([offer.index(label) if label in offer else -1 for offer, label in chosen])
+    return columns
+
+
+def _summary(trials: Columns, answered: Columns, stimuli: list[frozenset]) -> dict[str, float]:
+    size, shown = len(answered["response"]), np.isfinite(answered["feedback"])
     return {
-        "sessions": trials["instance"].nunique(),
-        "runs": trials["source"].nunique(),
-        "trials": len(trials),
-        "answered": len(answered),
-        "missed": len(trials) - len(answered),
-        "stimuli": trials.groupby("instance")["stimulus"].nunique().max(),
-        "positive": answered["feedback"].mean(),
-        "chance": np.mean(1 / offered) if len(answered) else math.nan,
+        "sessions": len(stimuli),
+        "runs": trials["source"].max() + 1,
+        "trials": len(trials["response"]),
+        "answered": size,
+        "missed": len(trials["response"]) - size,
+        "stimuli": max(map(len, stimuli)),
+        "positive": answered["feedback"][shown].mean() if shown.any() else math.nan,
+        "chance": np.mean(1 / answered["offered"]) if size else math.nan,
     }
 
 
-def _doubt_choices(trials: pd.DataFrame, summary: dict[str, float]) -> Iterator[str]:
-    answered = trials.dropna(subset="response")
-    if answered.empty:
+def _doubt_choices(answered: Columns, summary: dict[str, float]) -> Iterator[str]:
+    if not summary["answered"]:
         yield "no-response"
-    elif summary["missed"] > 0.2 * len(trials):
+    elif summary["missed"] > 0.2 * summary["trials"]:
         yield "many-missed"
-    if len(answered) < FEWEST_TRIALS:
+    if summary["answered"] < FEWEST_TRIALS:
         return
-    keys = [answered["response"]]
-    if "options" in answered:
-        offers = zip(answered["options"], answered["response"], strict=True)
-        if answered["options"].nunique() > answered["options"].map(_unordered).nunique():
-            keys.append(pd.Series([offer.split("|").index(response) for offer, response in offers]))
-    if any(key.value_counts(normalize=True).iloc[0] > 0.9 for key in keys):
+    if max(np.bincount(answered[name]).max() for name in ("response", "position")) > 0.9 * summary["answered"]:
         yield "one-key"
-    if answered["feedback"].nunique() < 2:
+    if not 0 < summary["positive"] < 1:
         yield "constant-feedback"
         return
-    chance, shown = summary["chance"], answered["feedback"].count()
+    chance, shown = summary["chance"], np.isfinite(answered["feedback"]).sum()
     above_chance = (summary["positive"] - chance) / math.sqrt(max(chance * (1 - chance), 1e-9) / shown)
     # The reward rate alone would misjudge a lean bandit, and staying alone a learner who infers reversals.
     follows_feedback = _win_stay_z(answered)
@@ -100,37 +122,25 @@ def _doubt_choices(trials: pd.DataFrame, summary: dict[str, float]) -> Iterator[
         yield "chance"
 
 
-def _win_stay_z(answered: pd.DataFrame) -> float:
+def _win_stay_z(answered: Columns) -> float:
     """How much more a choice is repeated after positive than after negative feedback, when its situation recurs."""
-    situation = [answered["instance"], answered["stimulus"]]
-    if "options" in answered:
-        situation.append(answered["options"].map(_unordered))
-    last = answered.groupby(situation)[["response", "feedback"]].shift().dropna()
-    stayed = (answered["response"][last.index] == last["response"]).astype(float)
-    if stayed.nunique() < 2 or last["feedback"].nunique() < 2:
+    order = np.argsort(answered["situation"], kind="stable")
+    situation, response, feedback = (answered[name][order] for name in ("situation", "response", "feedback"))
+    pairs = (np.diff(situation) == 0) & np.isfinite(feedback[:-1])
+    stayed, told = (np.diff(response) == 0)[pairs], feedback[:-1][pairs]
+    if not pairs.any() or stayed.min() == stayed.max() or told.min() == told.max():
         return 0.0
-    return stayed.corr(last["feedback"]) * math.sqrt(len(last))
+    return np.corrcoef(stayed, told)[0, 1] * math.sqrt(len(told))
 
 
-def _unordered(offer: str) -> str:
-    return "|".join(sorted(offer.split("|")))
-
-
-def _doubt_design(trials: pd.DataFrame) -> Iterator[str]:
-    sets = [frozenset(stimuli) for _, stimuli in trials.groupby("instance")["stimulus"]]
-    if len(sets) > 1 and len(set(sets)) == 1 and len(sets[0]) > 1:
-        yield "same-stimuli"
-
-
-def _doubt_times(trials: pd.DataFrame) -> Iterator[str]:
-    times = trials.reindex(columns=["onset", "duration", "feedback_onset", "response_time"])
-    gaps = times["onset"].groupby(trials["source"]).shift(-1) - times["onset"]
-    to_feedback = times["feedback_onset"] - times["onset"]
-    if (np.fmax(times["duration"], to_feedback) > gaps + 0.01).any():
+def _doubt_times(trials: Columns) -> Iterator[str]:
+    gaps = np.where(np.diff(trials["source"]) == 0, np.diff(trials["onset"]), np.nan)
+    to_feedback = trials["feedback_onset"] - trials["onset"]
+    if (np.fmax(trials["duration"], to_feedback)[:-1] > gaps + 0.01).any():
         yield "overlap"
     if (to_feedback < 0).any():
         yield "early-feedback"
-    if any(values.notna().any() and values.median() > 100 for values in (gaps, times["response_time"])):
+    if any((times > 100).sum() > (times <= 100).sum() for times in (gaps, trials["response_time"])):
         yield "milliseconds"
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ PREVIEW_ROWS = 40
 DELIMITERS = "\t;,|"
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 
-_Row = tuple[int, list[str]]
+_Row = list[str]
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,16 @@ class Sheet:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def column(self, index: int) -> list[str]:
-        """The cells of one column."""
-        return self.cells[:, index].tolist()
+    def column(self, index: int, rows: np.ndarray | None = None) -> list[str]:
+        """The cells of one column, or those in some rows; row -1 gives a blank."""
+        if rows is None or rows is self.every_row:
+            return self.cells[:, index].tolist()
+        return np.where(rows >= 0, self.cells[rows, index], "").tolist()
+
+    @cached_property
+    def every_row(self) -> np.ndarray:
+        """The positions of all rows."""
+        return np.arange(len(self))
 
     def take(self, which: np.ndarray) -> "Sheet":
         """The rows that an index array or a mask selects."""
@@ -63,7 +71,7 @@ def read_sheets(table: Path | pd.DataFrame, sheet: str | None = None) -> Iterato
     if isinstance(table, pd.DataFrame):
         yield from _frame_sheets(table)
     elif table.suffix.lower() in WORKBOOKS:
-        yield from _under_header(str(table), _workbook_rows(table, sheet), "")
+        yield from _under_header(str(table), [_workbook_rows(table, sheet)], "")
     else:
         with open_text(table) as file:
             preview = list(islice(file, PREVIEW_ROWS))
@@ -86,33 +94,35 @@ def _delimiter(path: Path, preview: list[str]) -> str:
     return dialect.delimiter
 
 
-def _text_rows(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[_Row]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    line = 0
+def _text_rows(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[list[_Row]]:
+    reader, done = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
+    remedy = "Close or remove the quotation mark."
     try:
-        for row in reader:
-            # A stray quote swallows the rows after it into one cell.
-            if reader.line_num > line + 1 and any(cell.count(delimiter) >= max(len(row) - 1, 2) for cell in row):
-                raise csv.Error("a quoted cell runs on over other rows")
-            yield line + 1, row
-            line = reader.line_num
+        while rows := list(islice(reader, CHUNK_ROWS)):
+            # A stray quote swallows the lines after it into one cell.
+            for number, row in enumerate(rows if reader.line_num > done + len(rows) else (), start=done + 1):
+                if any(cell.count(delimiter) >= max(len(row) - 1, 2) and len(cell.splitlines()) > 1 for cell in row):
+                    raise InputError(f"{path}, row {number}: a quoted cell runs on over other rows. {remedy}")
+            yield rows
+            done += len(rows)
     except csv.Error as error:
-        raise InputError(f"{path}, row {line + 1}: {error}. Close or remove the quotation mark.") from None
+        raise InputError(f"{path}, before row {reader.line_num}: {error}. {remedy}") from None
 
 
-def _workbook_rows(path: Path, sheet: str | None) -> Iterator[_Row]:
+def _workbook_rows(path: Path, sheet: str | None) -> list[_Row]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(read_content(path)))
-        names = [name for name in book.sheet_names if book.get_sheet_by_name(name).height]
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
+        names = [name for name in sheets if sheets[name].height]
         chosen = [name for name in names if sheet is None or folded(name) == folded(sheet)]
         if names and len(chosen) != 1:
             raise InputError(f'{path} has the sheets {listing(names)}. Choose one with sheet = "NAME" in study.toml.')
-        rows = book.get_sheet_by_name(chosen[0]).to_python(skip_empty_area=False) if names else []
+        rows = sheets[chosen[0]].to_python(skip_empty_area=False) if names else []
     except CalamineError as error:
         raise InputError(f"{path} is not a readable workbook ({error}). Save it again as xlsx or TSV.") from None
-    return enumerate(([_cell_text(value) for value in row] for row in rows), start=1)
+    return [[_cell_text(value) for value in row] for row in rows]
 
 
 def _cell_text(value: Any) -> str:
@@ -131,28 +141,42 @@ def _frame_sheets(frame: pd.DataFrame) -> Iterator[Sheet]:
         yield Sheet("The table", header, cells, np.arange(len(chunk)) + start + 1)
 
 
-def _under_header(name: str, numbered: Iterator[_Row], delimiter: str) -> Iterator[Sheet]:
-    filled = (item for item in numbered if "".join(item[1]).strip())
-    preview = list(islice(filled, PREVIEW_ROWS))
-    if not preview:
+def _under_header(name: str, chunks: Iterable[list[_Row]], delimiter: str) -> Iterator[Sheet]:
+    names: _Row = []
+    header: tuple[str, ...] = ()
+    done = 0
+    for chunk in chunks:
+        kept = [at for at, row in enumerate(chunk) if row and (row[0].strip() or "".join(row).strip())]
+        if kept and not names:
+            preview = [chunk[at] for at in kept[:PREVIEW_ROWS]]
+            start = _header_position(preview)
+            names, kept = preview[start], kept[start + 1 :]
+            header = ("",) * _has_row_names(names, preview[start + 1 :]) + tuple(
+                " ".join(cell.split()) for cell in names
+            )
+        if names:
+            kept = [at for at in kept if chunk[at] != names]
+            rows = [chunk[at] for at in kept]
+            numbers = np.array(kept, dtype=int) + done + 1
+            if set(map(len, rows)) != {len(header)}:
+                rows = [_to_width(name, number, row, header) for number, row in zip(numbers, rows, strict=True)]
+            cells = np.fromiter(chain.from_iterable(rows), object, len(rows) * len(header))
+            yield Sheet(name, header, cells.reshape(len(rows), len(header)), numbers, delimiter)
+        done += len(chunk)
+    if not names:
         raise InputError(f"{name} is empty. Give a table with a header row and one row per trial.")
-    start = _header_position([row for _, row in preview])
-    names, body = preview[start][1], preview[start + 1 :]
-    # R's write.table numbers the rows, and gives that column no name.
-    numbered_by_r = bool(body) and all(len(row) == len(names) + 1 and row[0].isdigit() and row[-1] for _, row in body)
-    header = ("",) * (numbered_by_r and body[0][1][0] == "1") + tuple(" ".join(cell.split()) for cell in names)
-    remaining = (item for item in chain(body, filled) if item[1] != names)
-    chunk = list(islice(remaining, CHUNK_ROWS))
-    while True:
-        rows = [row if len(row) == len(header) else _to_width(name, number, row, header) for number, row in chunk]
-        cells = np.array(rows, dtype=object).reshape(len(rows), len(header))
-        yield Sheet(name, header, cells, np.array([number for number, _ in chunk], dtype=int), delimiter)
-        if not (chunk := list(islice(remaining, CHUNK_ROWS))):
-            return
+
+
+def _has_row_names(names: _Row, body: list[_Row]) -> bool:
+    """R's write.table numbers the rows, and gives that column no name."""
+    numbered = all(len(row) == len(names) + 1 and row[0].isdigit() and row[-1] for row in body)
+    return bool(body) and numbered and body[0][0] == "1"
 
 
 def _header_position(rows: Sequence[list[str]]) -> int:
     """Titles and comments fill fewer cells than the header under them."""
+    if all(map(str.strip, rows[0])) and len(rows[0]) == max(map(len, rows)) and not rows[0][0].startswith("# "):
+        return 0
     widths = [0 if row[0].startswith("# ") else sum(map(bool, map(str.strip, row))) for row in rows]
     position = next((index for index, width in enumerate(widths) if 2 * width > max(widths)), 0)
     while position + 1 < len(rows) and widths[position + 1] > widths[position]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import pandas as pd
 from natsort import natsort_keygen
@@ -13,7 +14,7 @@ from .naming import entity_label
 from .runs import RunRows
 from .settings import StudySettings
 
-natural_key = natsort_keygen(key=str.casefold)
+natural_key = lru_cache(maxsize=1024)(natsort_keygen(key=str.casefold))
 
 _STAGES = ("base|pre|before|first|train", "mid|second", "post|after|third|test|last", "follow|retest")
 

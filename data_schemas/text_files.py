@@ -33,7 +33,9 @@ def read_content(path: Path) -> bytes:
 def open_text(path: Path) -> TextIO:
     """A file as text, in whichever encoding it was saved."""
     content = read_content(path)
-    match = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False).best()
+    match = from_bytes(
+        content, cp_isolation=_ENCODINGS, threshold=1, steps=1, chunk_size=64, preemptive_behaviour=False
+    ).best()
     if match is None:
         raise InputError(f"{path} is not a text file. Save it as UTF-8 text, or a table as xlsx.")
     encoding = "utf_8_sig" if match.encoding == "utf_8" else match.encoding

@@ -30,10 +30,10 @@ class Layout:
 def find_trials(sheet: Sheet, settings: StudySettings, left_out: Counter[str]) -> Layout:
     """The trials that pass the row filters, which look at a trial's first row."""
     rules = settings.trial_rows
-    layout = _gather(sheet, rules, left_out) if rules else Layout(np.arange(len(sheet)))
+    layout = _gather(sheet, rules, left_out) if rules else Layout(sheet.every_row)
     for setting, filters in (("keep", settings.keep), ("drop", settings.drop)):
         for name, patterns in filters.items():
-            cells = sheet.cells[layout.first, require_column(sheet, name, f"[{setting}]")].tolist()
+            cells = sheet.column(require_column(sheet, name, f"[{setting}]"), layout.first)
             passed = matching(cells, patterns) == (setting == "keep")
             left_out[f"filtered by {setting}.{name}"] += int((~passed).sum())
             layout = layout.select(passed)

@@ -207,3 +207,11 @@ def test_workbook_with_several_sheets_needs_a_choice(tmp_path):
     with pytest.raises(InputError, match="'pilot', 'main'"):
         read_study(path)
     assert read_study(path, StudySettings(sheet="main")).trials["response"].tolist() == ["2", "1"]
+
+
+@pytest.mark.parametrize("encoding", [*ENCODINGS, "utf-16-be"])
+@pytest.mark.parametrize("label", ["é", "größe", "€5"])
+def test_a_lone_accent_late_in_the_file(tmp_path, encoding, label):
+    text = "stimulus,response,feedback\n" + "face,left,1\n" * 300 + f"{label},right,0\n"
+    (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+    assert read_study(tmp_path / "t.csv").trials["stimulus"].iloc[-1] == label
