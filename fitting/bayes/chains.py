@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from .group_model import GroupModel
+from .group_model import GroupModel, build_model
 from .group_proposal import GroupProposal, Tuning
 from .libraries import BlockedStep, QuadPotentialFull, interpreted, pm
 from .marginals import Fresh, Marginals, Pooled
@@ -13,6 +13,7 @@ from .marginals import Fresh, Marginals, Pooled
 WARM_UP = 25
 NUTS_WARM_UP = 150
 PROPOSALS_AT_ONCE = 4096
+LARGE_COHORT = 128  # Beyond it batches shrink, to bound their memory.
 
 
 class Chains(NamedTuple):
@@ -83,7 +84,8 @@ def run_metropolis(
     weighed = []
 
     def batches() -> Iterator[Batch]:
-        for part in np.array_split(np.arange(total), -(-total // PROPOSALS_AT_ONCE)):
+        count = total * max(len(estimate.cohort), LARGE_COHORT) / (PROPOSALS_AT_ONCE * LARGE_COHORT)
+        for part in np.array_split(np.arange(total), int(np.ceil(count))):
             try:
                 batch = weigh(group, proposal, estimate, len(part), rng)
             except KeyboardInterrupt:
@@ -102,7 +104,7 @@ def run_nuts(group: GroupModel, tuning: Tuning, pooled: Pooled, thin: int, rng: 
     """NUTS, for a posterior that no independent proposal matches; it keeps every `thin`-th draw."""
     trial = weigh(group, tuning.proposal, pooled, PROPOSALS_AT_ONCE, rng)
     starts = trial.points[: group.settings.chains]
-    with interpreted(), group.build(pooled):
+    with interpreted(), build_model(group.priors, pooled):
         # More thinning follows a failed round, and so do shorter steps.
         step = pm.NUTS(potential=QuadPotentialFull(np.cov(trial.points.T)), target_accept=1 - 0.15 / thin)
         initial = [{"coefficients": b, "spreads": np.exp(u)} for b, u in zip(*group.design.split(starts), strict=True)]
@@ -128,7 +130,7 @@ def _sample(
             raise Interrupted
 
     try:
-        trace = pm.sample(
+        result = pm.sample(
             draws * thin,
             tune=warm_up,
             chains=chains,
@@ -140,13 +142,13 @@ def _sample(
             blas_cores=None,
             progressbar=False,
             compute_convergence_checks=False,
-            return_inferencedata=False,
         )
     except Interrupted:
         raise KeyboardInterrupt from None
     if made[-1] < warm_up + draws * thin:
         raise KeyboardInterrupt
-    points = np.hstack([trace.get_values("coefficients"), np.log(trace.get_values("spreads"))])[::thin]
-    statistics = {name: np.reshape(trace.get_sampler_stats(name), (chains, draws, thin)) for name in names}
+    coefficients, spreads = (np.vstack(result["posterior"][name].to_numpy()) for name in ("coefficients", "spreads"))
+    points = np.hstack([coefficients, np.log(spreads)])[::thin]
+    statistics = {name: result["sample_stats"][name].to_numpy().reshape(chains, draws, thin) for name in names}
     # Thinning must not hide a divergence.
     return points, {name: v.any(axis=2) if name == "diverging" else v[..., 0] for name, v in statistics.items()}

@@ -66,11 +66,11 @@ class Design:
 
     @property
     def prior_means(self) -> np.ndarray:
-        return np.array([each.prior_mean for each in self.coefficients])
+        return np.array([each.prior_mean for each in self.coefficients], float)
 
     @property
     def prior_sds(self) -> np.ndarray:
-        return np.array([each.prior_sd for each in self.coefficients])
+        return np.array([each.prior_sd for each in self.coefficients], float)
 
     def split(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients and the log spreads of group-level points."""

@@ -8,7 +8,7 @@ import pandas as pd
 from .cohort import Cohort, Participant, first_held_out
 from .diagnostics import leave_out_weights
 from .marginals import Pooled
-from .mixture import normal_log_densities
+from .mixture import moments, normal_log_densities
 from .pool import Pool
 from .sampling import Run
 from .surrogate import Normals, Surrogate
@@ -18,7 +18,7 @@ COMPONENTS = 128
 
 
 def predictive_scores(cohort: Cohort, run: Run) -> tuple[pd.DataFrame, np.ndarray]:
-    """Each participant's scores given everyone else, and the variance (participant, d) of x that the others leave."""
+    """Each participant's scores given everyone else, and the share (participant, d) of x's variance that their data remove."""
     points, log_likelihood = run.chains.points, run.chains.marginals.log_likelihood.T
     log_weights, pareto_k = leave_out_weights(log_likelihood)
     # A noisy likelihood in the denominator would bias the weights, so only pools can be reweighted.
@@ -27,10 +27,10 @@ def predictive_scores(cohort: Cohort, run: Run) -> tuple[pd.DataFrame, np.ndarra
     )
     weights = [normalised(row) if trusted else None for row, trusted in zip(log_weights, reliable, strict=True)]
     task = partial(_scores, points=points, surrogate=run.surrogate)
-    rows, variances = zip(*cohort.each(task, "scoring predictions", run.pools, weights), strict=True)
+    rows, contractions = zip(*cohort.each(task, "scoring predictions", run.pools, weights), strict=True)
     table = pd.DataFrame(rows).assign(pareto_k=pareto_k, approximate=~reliable & (len(cohort) > 1))
     table.loc[reliable, "leave_participant_out"] = log_sum_exp(log_weights + log_likelihood)[reliable]
-    return table, np.array(variances)
+    return table, np.array(contractions)
 
 
 def marginal_likelihood(run: Run) -> tuple[float, float]:
@@ -67,4 +67,5 @@ def _scores(
         "held_out_ess": effective_size(normalised(earlier)),
     }
     squares = (normals.means - shares @ normals.means) ** 2 + np.diagonal(normals.covariances, axis1=1, axis2=2)
-    return row, shares @ squares
+    _, covariance = moments(pool.points, normalised(joint))
+    return row, 1 - np.diag(covariance) / (shares @ squares)

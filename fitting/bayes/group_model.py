@@ -1,7 +1,9 @@
 """The group level as a PyMC model."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from threading import get_ident
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,31 +14,53 @@ from .reweighting import Reweighter
 from .settings import BayesSettings
 
 
+class Priors(NamedTuple):
+    """Normal on the coefficients, and log-normal or half-normal on the spreads."""
+
+    means: tuple[float, ...]
+    sds: tuple[float, ...]
+    spread_family: str
+    spread_scales: tuple[float, ...]
+    spread_log_sd: float
+
+
+def build_model(priors: Priors, likelihood: Pooled | None = None) -> Any:
+    """The PyMC model. Without `likelihood` it holds the priors, for a step method that brings its own estimate."""
+    with pm.Model(model=None, check_bounds=False) as model:
+        coefficients = pm.Normal("coefficients", np.array(priors.means), np.array(priors.sds))
+        if priors.spread_family == "log-normal":
+            spreads = pm.LogNormal("spreads", np.log(priors.spread_scales), priors.spread_log_sd)
+        else:
+            spreads = pm.HalfNormal("spreads", np.array(priors.spread_scales))
+        if likelihood:
+            pm.Potential("choices", PooledLikelihood(likelihood)(coefficients, spreads)[0])
+    return model
+
+
+@lru_cache(maxsize=16)
+def _batched(priors: Priors, thread: int) -> tuple[Any, Callable, Callable]:
+    """The model and its log priors over many points. They outcost a small fit, and no two threads can share them."""
+    with interpreted():
+        model, coefficients, log_spreads = build_model(priors), pt.matrix("coefficients"), pt.matrix("log_spreads")
+        on_coefficients = pm.logp(model["coefficients"], coefficients).sum(axis=1)
+        on_log_spreads = (pm.logp(model["spreads"], pt.exp(log_spreads)) + log_spreads).sum(axis=1)
+        return (
+            model,
+            pytensor.function([coefficients], on_coefficients),
+            pytensor.function([log_spreads], on_log_spreads),
+        )
+
+
 class GroupModel:
-    """Normal priors on the coefficients, and log-normal or half-normal ones on the spreads."""
+    """The group level of one design under its settings."""
 
     def __init__(self, design: Design, settings: BayesSettings) -> None:
         self.design, self.settings = design, settings
-        with interpreted():
-            self.model = self.build()
-            coefficients, log_spreads = pt.matrix("coefficients"), pt.matrix("log_spreads")
-            on_coefficients = pm.logp(self.model["coefficients"], coefficients).sum(axis=1)
-            on_log_spreads = (pm.logp(self.model["spreads"], pt.exp(log_spreads)) + log_spreads).sum(axis=1)
-            self.log_coefficient_prior = pytensor.function([coefficients], on_coefficients)
-            self.log_spread_prior = pytensor.function([log_spreads], on_log_spreads)
-
-    def build(self, likelihood: Pooled | None = None) -> Any:
-        """The model; without `likelihood` it holds the priors, for a step method that brings its own estimate."""
-        scales = np.array([dimension.spread_scale for dimension in self.design.dimensions])
-        with pm.Model(model=None, check_bounds=False) as model:
-            coefficients = pm.Normal("coefficients", self.design.prior_means, self.design.prior_sds)
-            if self.settings.spread_prior == "log-normal":
-                spreads = pm.LogNormal("spreads", np.log(scales), self.settings.spread_log_sd)
-            else:
-                spreads = pm.HalfNormal("spreads", scales)
-            if likelihood:
-                pm.Potential("choices", PooledLikelihood(likelihood)(coefficients, spreads)[0])
-        return model
+        scales = tuple(dimension.spread_scale for dimension in design.dimensions)
+        self.priors = Priors(
+            tuple(design.prior_means), tuple(design.prior_sds), settings.spread_prior, scales, settings.spread_log_sd
+        )
+        self.model, self.log_coefficient_prior, self.log_spread_prior = _batched(self.priors, get_ident())
 
     def log_prior(self, points: np.ndarray) -> np.ndarray:
         """The log density of group-level points (n, coefficients + log spreads)."""

@@ -17,11 +17,13 @@ from .posterior import draw_groups, group_table, participant_table, posterior_no
 from .settings import BayesSettings
 from .verdict import (
     MIN_CONTRACTION,
-    constraint_notes,
+    bound_notes,
     convergence_note,
     describe_priors,
     effect_notes,
+    group_constraint_notes,
     mixing_faults,
+    own_constraint_notes,
     pool_faults,
 )
 
@@ -99,7 +101,7 @@ def _sampled(cohort: Cohort, settings: BayesSettings, rng: np.random.Generator) 
 
     group = GroupModel(cohort.design, settings)
     run = Sampler(cohort, group, rng).run()
-    evidence, predicted_variance = predictive_scores(cohort, run)
+    evidence, contraction = predictive_scores(cohort, run)
     marginals = run.chains.marginals
     return {
         "points": run.chains.points,
@@ -109,7 +111,7 @@ def _sampled(cohort: Cohort, settings: BayesSettings, rng: np.random.Generator) 
         "group": run.group.to_records(index=False),
         "participants": run.participants.reindex(_everyone(cohort.design)).to_records(index=False),
         "evidence": evidence.to_records(index=False),
-        "contraction": 1 - marginals.x.var(axis=0) / predicted_variance,
+        "contraction": contraction,
         "log_evidence": np.array(marginal_likelihood(run)),
         "variance": marginals.variance.sum(axis=1).mean(),
         "route": np.array(run.route),
@@ -129,16 +131,17 @@ def _tree(cohort: Cohort, arrays: Mapping[str, np.ndarray], settings: BayesSetti
     participants["contraction"] = arrays["contraction"].ravel()
     participants.loc[participants["mean"].isna(), "contraction"] = np.nan
     participants["unconstrained"] = participants["contraction"] < MIN_CONTRACTION
-    acting, shape = participants.dropna(subset="mean"), arrays["contraction"].shape
+    acting = participants.dropna(subset="mean")
 
     groups = draw_groups(cohort, arrays, settings.chains)
     statistics = {str(name): each.to_numpy() for name, each in groups["sample_stats"].items()}
     faults = mixing_faults(group, acting, statistics, settings) + pool_faults(group, settings)
-    group_contraction = 1 - design.split(arrays["points"])[0].var(axis=0) / design.prior_sds**2
     notes = [
         convergence_note(group, acting, faults, int(arrays["rounds"]), settings),
-        *effect_notes(design, group),
-        *constraint_notes(design, participants["contraction"].to_numpy().reshape(shape), group_contraction),
+        *effect_notes(design, group, settings),
+        *bound_notes(design, quantities),
+        *group_constraint_notes(design, arrays["points"], arrays["prior"]),
+        *own_constraint_notes(acting["contraction"]),
     ]
 
     ids = list(design.participant_ids)

@@ -6,7 +6,7 @@ runs the model on new points for every group-level point; it is unbiased, so Met
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -132,5 +132,5 @@ def _variance_of_mean(deviations: np.ndarray) -> np.ndarray:
 
 
 def _gathered(results: Sequence[Marginals]) -> Marginals:
-    *members, deviation = (np.stack(member, axis=1) for member in zip(*results, strict=True))
-    return Marginals(members[0], members[1], members[2], deviation.sum(axis=1))
+    log_likelihoods, xs, variances, deviations = zip(*results, strict=True)
+    return Marginals(np.stack(log_likelihoods, 1), np.stack(xs, 1), np.stack(variances, 1), reduce(np.add, deviations))

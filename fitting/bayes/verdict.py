@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from .design import Design
+from .formula import parse_effects
 from .settings import BayesSettings
 
 MIN_BFMI = 0.3
+MAX_SHARE_AT_BOUND = 0.05
 MIN_CONTRACTION = 0.25
 MIN_GROUP_CONTRACTION = 0.5
 
@@ -67,48 +69,69 @@ def convergence_note(
     )
 
 
-def constraint_notes(design: Design, contraction: np.ndarray, group_contraction: np.ndarray) -> list[Note]:
-    """Which estimates mostly repeat the prior or the group.
-
-    A contraction is the share of variance that data remove: a participant's own data (participant, d) from what the
-    others predict, or all data (coefficient) from the prior.
-    """
+def group_constraint_notes(design: Design, points: np.ndarray, prior: np.ndarray) -> list[Note]:
+    """Which group-level estimates mostly repeat the prior, judged from draws of both."""
+    remaining, of_spreads = design.split(points.var(axis=0) / prior.var(axis=0))
+    # A spread that the data moved far is informed by them, even if it is no narrower on the log scale.
+    _, moved = design.split(abs(points.mean(axis=0) - prior.mean(axis=0)) / prior.std(axis=0))
+    means = [design.coefficients[index].name for index in np.flatnonzero(remaining > 1 - MIN_GROUP_CONTRACTION)]
+    vague = np.flatnonzero((of_spreads > 1 - MIN_CONTRACTION) & (moved < 0.5))
+    spreads = [f"{design.dimensions[index].name}_sd" for index in vague]
     notes = []
-    vague = [
-        each.name
-        for each, share in zip(design.coefficients, group_contraction, strict=True)
-        if share < MIN_GROUP_CONTRACTION
-    ]
-    if vague:
-        text = f"The data did not constrain {_listed(vague)} for the group: over half of the prior's variance remains."
+    if means:
+        text = f"The data did not constrain {_listed(means)} for the group: over half of the prior's variance remains."
         notes.append(Note(text, is_warning=True))
-    counts = zip(
-        design.dimensions,
-        (contraction < MIN_CONTRACTION).sum(axis=0),
-        np.isfinite(contraction).sum(axis=0),
-        strict=True,
+    if spreads:
+        notes.append(Note(f"The data did not constrain {_listed(spreads)}: the posterior is close to the prior."))
+    return notes
+
+
+def own_constraint_notes(contraction: pd.Series) -> list[Note]:
+    """Which participants' estimates mostly repeat the group.
+
+    `contraction`, by participant and parameter, is the share of variance that someone's own data remove from what the
+    others predict.
+    """
+    counts = (contraction < MIN_CONTRACTION).groupby(level=1, sort=False).agg(["sum", "size"])
+    counts = counts[counts["sum"] > 0]
+    if counts.empty:
+        return [Note("Each participant's own data constrained all of their parameters.")]
+    names = [f"{name} ({count} of {total})" for name, count, total in counts.itertuples()]
+    source = "group" if counts["size"].max() > 1 else "prior"
+    text = (
+        f"Participants' own data did not constrain {_listed(names)}. Those estimates mostly repeat the {source}, "
+        "so do not read them as individual differences."
     )
-    borrowed = [(f"{each.name} ({count} of {total})", 2 * count > total) for each, count, total in counts if count]
-    if borrowed:
-        text = (
-            f"Participants' own data did not constrain {_listed([name for name, _ in borrowed])}. Those estimates "
-            f"mostly repeat the {'group' if len(contraction) > 1 else 'prior'}, so do not read them as "
-            "individual differences."
-        )
-        notes.append(Note(text, is_warning=any(most for _, most in borrowed)))
-    return notes or [Note("The data constrained every parameter, for the group and for each participant.")]
+    return [Note(text, is_warning=bool((2 * counts["sum"] > counts["size"]).any()))]
 
 
-def effect_notes(design: Design, group: pd.DataFrame) -> list[Note]:
-    """Each effect with its interval."""
-    names = [each.name for each in design.coefficients if ":" in each.name]
-    return [
+def bound_notes(design: Design, quantities: Mapping[str, np.ndarray]) -> list[Note]:
+    """Group medians that a bound cuts off. The logit scale never reaches its bounds, but the others stop at them."""
+    notes = []
+    for parameter in (each.parameter for each in design.dimensions if each.is_level):
+        share = np.isin(quantities[parameter.name], (parameter.low, parameter.high)).mean()
+        if share > MAX_SHARE_AT_BOUND:
+            text = (
+                f"The group median of {parameter.name} is at a bound ({parameter.low:g} to {parameter.high:g}) in "
+                f"{share:.0%} of the draws, so the bound shapes this estimate and those that trade off with it."
+            )
+            notes.append(Note(text, is_warning=True))
+    return notes
+
+
+def effect_notes(design: Design, group: pd.DataFrame, settings: BayesSettings) -> list[Note]:
+    """Each effect with its interval, and any that this model cannot have."""
+    notes = [
         Note(
             f"The effect {name} is {row['mean']:.3g} on the unconstrained scale (95% interval {row['hdi_low']:.3g} to "
             f"{row['hdi_high']:.3g}; probability that it is positive {row['p_positive']:.3f})."
         )
-        for name, row in group.loc[names].iterrows()
+        for name, row in group.dropna(subset="p_positive").iterrows()
     ]
+    fitted = {dimension.name for dimension in design.dimensions}
+    if absent := [name for name in parse_effects(settings.effects) if name not in fitted]:
+        notes.append(Note(f"This model does not fit {_listed(absent)}, so it has no such effects."))
+    return notes
 
 
 def describe_priors(design: Design, settings: BayesSettings) -> list[tuple[str, str]]:

@@ -66,6 +66,13 @@ def test_predictive_scores_equal_refits_without_the_held_out_data(normal_cohort,
     assert (table["n_held_out"] == 1).all()
 
 
+def test_contraction_is_the_share_of_variance_that_own_data_remove(normal_cohort):
+    fit = fit_hierarchical(normal_cohort(1), BayesSettings(spread_log_sd=1e-3, draws=100, max_rounds=1))
+    prior = 1.5**2 + 0.5**2
+    expected = [prior / (prior + noise**2 / 4) for noise in NOISE]
+    assert fit.tree["participant_summary"]["contraction"][0].to_numpy() == pytest.approx(expected, abs=0.02)
+
+
 def test_nuts_finds_the_same_posterior(normal_cohort, exact):
     likelihoods = normal_cohort(8)
     settings = BayesSettings(sampler="nuts", chains=2, draws=300, min_ess=100, max_r_hat=1.03, max_rounds=2)

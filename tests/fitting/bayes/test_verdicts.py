@@ -9,6 +9,7 @@ from data_schemas import InputError, open_output
 from fitting.bayes import BayesSettings, fit_hierarchical, posterior_warnings
 from fitting.bayes.diagnostics import highest_density_interval
 from fitting.bayes.verdict import mixing_faults, pool_faults
+from gsr import Parameter
 
 SHORT = BayesSettings(draws=200, min_ess=50, max_r_hat=1.05, pool_ess=400)
 
@@ -19,11 +20,12 @@ def test_a_spent_budget_is_said_plainly(normal_cohort):
     assert posterior_warnings(fit.tree)[0].startswith("NOT CONVERGED after the budget of 2 rounds")
 
 
-def test_sampling_goes_on_until_it_passes(normal_cohort):
-    likelihoods, demanding = normal_cohort(3, noise=(0.4, 3.0, 3.0)), {"draws": 500, "min_ess": 1550}
+def test_sampling_goes_on_until_it_passes(normal_cohort, monkeypatch):
+    monkeypatch.setattr("fitting.bayes.sampling.EFFECTIVE_PROPOSALS_PER_DRAW", 0.01)  # One step a draw, at first.
+    likelihoods, demanding = normal_cohort(3), {"draws": 500, "min_ess": 1200}
     assert not fit_hierarchical(likelihoods, BayesSettings(**demanding, max_rounds=1)).converged
     fit = fit_hierarchical(likelihoods, BayesSettings(**demanding))
-    assert fit.converged and fit.group[["ess_bulk", "ess_tail"]].min(axis=None) >= 1550
+    assert fit.converged and fit.group[["ess_bulk", "ess_tail"]].min(axis=None) >= 1200
 
 
 @pytest.mark.parametrize(
@@ -64,6 +66,16 @@ def test_unconstrained_and_idle_parameters(normal_cohort):
     assert list(fit.participants["a"].isna()) == [True] + [False] * 5
     warnings = " ".join(posterior_warnings(fit.tree))
     assert "did not constrain c for the group" in warnings and "b (6 of 6) or c (6 of 6)" in warnings
+    assert "did not constrain b_sd or c_sd:" in repr(fit)
+
+
+def test_a_group_pressed_against_a_bound_is_named(normal_cohort):
+    likelihoods = normal_cohort(np.full((3, 4, 1), 1.5), noise=(0.5,))
+    for each in likelihoods.values():
+        each.parameters = each.model.parameters = (Parameter("a", -1, 1, "identity"),)
+    fit = fit_hierarchical(likelihoods, SHORT.model_copy(update={"effects": ["z ~ session"]}))
+    assert "median of a is at a bound (-1 to 1)" in " ".join(posterior_warnings(fit.tree))
+    assert "does not fit z" in repr(fit)
 
 
 def test_a_failed_participant_leaves_the_others_as_if_alone(normal_cohort):
