@@ -12,7 +12,7 @@ _OPTIONS = {
     "size_asserts": False,
     "pattern_matcher": False,
     # Recompute a weight's gradient inside the Adam loop: storing it would cost a further pass over memory.
-    "unroll_reductions_threshold": 11,
+    "unroll_reductions_threshold": 10,
     "realize_reads_threshold": 100,
     "realize_acc_reads_threshold": 100,
     "realize_opcount_threshold": 200,

@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from math import ceil
 
 import numpy as np
@@ -14,6 +15,7 @@ from .cost import NEEDS_TORCH, group_size, worth_compiling
 from .experiment import Experiment
 from .groups import Group, evaluated_epochs, train_group
 from .networks import Networks
+from .sequences import Sequences
 
 MEASURES = ("loss", "accuracy", "continuation_loss", "letter_accuracy")
 SETS = ("train", "test")
@@ -56,6 +58,12 @@ class Ensemble:
         """One of `MEASURES` on the "train" or "test" set, (network, epoch)."""
         return np.concatenate([group.scores[:, :, SETS.index(part), MEASURES.index(measure)] for group in self.groups])
 
+    def column(self, epoch: int) -> int:
+        """Where an epoch lies along the last axis of `score`."""
+        if epoch not in self.epochs:
+            raise InputError(f"The networks were not scored at epoch {epoch}, only at {self.epochs}.")
+        return self.epochs.index(epoch)
+
     def curves(self) -> pd.DataFrame:
         """Every score, with a row for each network, epoch and set."""
         index = pd.MultiIndex.from_product([range(len(self)), self.epochs, SETS], names=["network", "epoch", "set"])
@@ -76,6 +84,13 @@ class Ensemble:
             for group in self.groups
             if (rows := [row for row, k in enumerate(group.members) if k in chosen])
         )
+
+    def with_data(self) -> Iterator[tuple[Networks, Sequences]]:
+        """Each final network in turn, with its sequences."""
+        data = lru_cache(1)(self.experiment.data)
+        for group in self.groups:
+            for k, network in zip(group.members, group.networks("final/"), strict=True):
+                yield network, data(k // self.experiment.seeds)
 
     def write_networks(self, out: Output, relative: str, epoch: float | None = None) -> None:
         """Write all weights as one .npz, a group at a time. Low-rank networks have W_h beside A and B."""

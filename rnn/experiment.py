@@ -1,5 +1,6 @@
 """The settings of an ensemble, and the data and starting weights that follow from them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isfinite, prod
@@ -124,7 +125,7 @@ class Experiment:
     def weight_count(self) -> int:
         return sum(prod(shape) for shape, _ in weight_shapes(**self.architecture).values())
 
-    def untrained(self, members: range | None = None) -> Networks:
+    def untrained(self, members: Iterable[int] | None = None) -> Networks:
         """The fresh weights of some networks, or of all, before any transfer."""
         rngs = [self.member_stream("weights", k) for k in (range(len(self)) if members is None else members)]
         return initial_networks(**self.architecture, init=self.init, rngs=rngs)
@@ -183,7 +184,7 @@ class Experiment:
             raise InputError("A classifier needs at least 2 classes, but these settings give 1.")
         if self.weight_count * len(self.snapshots) > _MOST_SNAPSHOT_VALUES:
             raise InputError(f"{len(self.snapshots)} snapshots of so large a network would not fit in memory.")
-        self.data(), self.pretraining  # noqa: B018  # Building them checks the split and the source.
+        _ = self.data(), self.pretraining  # Building them checks the split and the source.
 
     def _check_patterns(self) -> None:
         cue, symbols = self.cue_length, self.symbols

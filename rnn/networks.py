@@ -141,6 +141,6 @@ def initial_networks(
 
 
 def transfer(fresh: Networks, source: Networks, protocol: str) -> Networks:
-    """`fresh` with the blocks that `protocol` copies taken from `source`. Train with `PROTOCOLS[protocol][1]` frozen."""
+    """`fresh` with a protocol's blocks copied from `source`. Train it with `PROTOCOLS[protocol][1]` frozen."""
     copied = {name: source.weights[name] for name in PROTOCOLS[protocol][0] if name in fresh.weights}
     return Networks({**fresh.weights, **copied})

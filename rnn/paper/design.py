@@ -52,7 +52,7 @@ class Design:
                 f"reduced (--quick): {self.epoch_share:.0%} of the epochs, at most {self.most_units} units and "
                 f"{self.most_runs} networks"
             )
-        parts = [f"reduced grid, {self.sweep_runs} runs a cell"] if sweep and self.sweep_runs else []
+        parts = [f"sweeps on a reduced grid, {self.sweep_runs} runs a cell"] if sweep and self.sweep_runs else []
         return "; ".join(
             parts + [f"reduced: {self.side_seeds} seed for ungated protocols"] * (side and self.side_seeds < 5)
         )

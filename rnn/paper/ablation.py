@@ -1,0 +1,211 @@
+"""Figures 4 and S4: networks of fixed low rank, and what is left of any network without its leading modes."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from data_schemas import stream
+
+from ..activity import class_cosines, decoding_accuracy
+from ..ensembles import Ensemble
+from ..experiment import Experiment
+from ..intervals import difference
+from ..modes import ablate, confusion_matrix, eta_squared, right_vectors
+from ..networks import Networks
+from ..patterns import transitions
+from ..plots import class_strips, colour_bar, heat_map, label, mean_curve
+from ..sequences import Sequences
+from .design import RANKS, Design
+from .records import Claim, Data, Recipe, Trained, curves, numbers, part, stacked, under
+from .tree import mean_cosines, weights_by_step
+
+if TYPE_CHECKING:
+    from matplotlib.figure import FigureBase
+
+CONDITIONS = {"intact": "intact", "1": "without mode 1", "2": "without mode 2", "random": "random change of size s1"}
+
+
+def lesions(ensemble: Ensemble) -> Data:
+    """Behaviour and geometry in each of `CONDITIONS`, projected on the intact networks' right singular vectors."""
+    networks, sequences = ensemble.networks(), ensemble.experiment.data()
+    intact, rng = networks.recurrent, stream(ensemble.experiment.seed, "rnn", "ablation")
+    vectors = right_vectors(intact)[..., :4]
+    recurrents = (intact, ablate(intact, 1), ablate(intact, 2), ablate(intact, 1, rng))
+    data = {"labels": sequences.labels, "classes": np.array(sequences.classes)}
+    for name, recurrent in zip(CONDITIONS, recurrents, strict=True):
+        changed = networks.with_recurrent(recurrent)
+        found = stacked(_lesion(network, r, sequences) for network, r in zip(changed, vectors, strict=True))
+        example = changed[0].states(sequences.inputs)[0] @ vectors[0]
+        data |= under(name, found | {"cosines": mean_cosines(changed, sequences), "projections": example})
+    return data
+
+
+def _lesion(network: Networks, vectors: np.ndarray, sequences: Sequences) -> dict[str, Any]:
+    states, labels, code = network.states(sequences.inputs)[0], sequences.labels, transitions(sequences.letters)
+    answers, last = network.logits(sequences.inputs)[0, -1].argmax(axis=1), transitions(sequences.classes)[:, -1]
+    projections = states @ vectors
+    first = projections[-1, :, :1]
+    return {
+        "accuracy": np.mean(answers == labels),
+        "agreement": np.mean(last[answers] == last[labels]),
+        "confusion": confusion_matrix(labels, answers, len(sequences.classes)),
+        "weights": weights_by_step(states, code),
+        "eta": [eta_squared(each, code) for each in projections[1:]],
+        "decoding": decoding_accuracy(first[::2], labels[::2], first[1::2], labels[1::2], discriminant=True),
+    }
+
+
+def _confusions(network: Networks, sequences: Sequences) -> dict[str, Any]:
+    """The confusion matrix, and how its errors correlate with the cosine between classes."""
+    answers = network.logits(sequences.inputs)[0, -1].argmax(axis=1)
+    confusion = confusion_matrix(sequences.labels, answers, len(sequences.classes))
+    cosines = class_cosines(network.states(sequences.inputs)[0, -1], sequences.labels)
+    pairs = np.triu_indices(len(confusion), 1)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return {"confusion": confusion, "nearness": np.corrcoef((confusion + confusion.T)[pairs], cosines[pairs])[0, 1]}
+
+
+def experiments(design: Design) -> list[Experiment]:
+    return [design.rank_three(), *map(design.ranked, RANKS)]
+
+
+def measure(design: Design, trained: Trained) -> Data:
+    data = lesions(trained[design.rank_three()])
+    for rank in RANKS:
+        ensemble = trained[design.ranked(rank)]
+        data |= under(
+            f"rank-{rank or 'full'}", curves(ensemble) | stacked(_confusions(*x) for x in ensemble.with_data())
+        )
+    return data
+
+
+def _draw_confusion(axes: Any, confusion: np.ndarray, data: Data, title: str) -> None:
+    heat_map(axes, confusion.mean(axis=0), data["classes"].tolist(), data["classes"].tolist(), vmin=0, vmax=1)
+    label(axes, title, "answer", "true class")
+
+
+def draw(canvas: "FigureBase", data: Data) -> None:
+    ranks, confusions, cosines, strips = canvas.subplots(4, 4)
+    classes = data["classes"].tolist()
+    for axes, name in zip(ranks, ("train", "test"), strict=False):
+        for rank in RANKS:
+            each = part(data, f"rank-{rank or 'full'}")
+            mean_curve(axes, each["epochs"], each[f"{name}_accuracy"], label=f"rank {rank}" if rank else "full")
+        label(axes, f"4A  Accuracy, {name}", "epoch", "accuracy", legend=name == "train")
+    for axes, rank in zip(ranks[2:], (1, 2), strict=True):
+        _draw_confusion(axes, data[f"rank-{rank}/confusion"], data, f"4B  Rank {rank}")
+    for column, (name, title) in enumerate(CONDITIONS.items()):
+        each = part(data, name)
+        _draw_confusion(confusions[column], each["confusion"], data, f"4B  Rank 3, {title}")
+        image = heat_map(cosines[column], each["cosines"][-1], classes, classes, vmin=0, vmax=1)
+        label(cosines[column], f"4C  Cosine, {title}")
+        class_strips(strips[column], each["projections"][-1, :, 0], data["labels"], classes)
+        label(strips[column], f"4D  One network, {title}", y="final state on r1")
+    for row in (ranks, confusions):
+        colour_bar(row[-1].images[0], "share")
+    colour_bar(image, "cosine")
+
+
+def _last_transition_only(data: Data, step: int) -> tuple[str, bool]:
+    """Without mode 1, does r1 carry the transition at `step` and none before it?"""
+    eta = data["1/eta"][:, step - 2, 0, : step - 1]
+    gains = [difference(eta[:, -1], earlier) for earlier in eta.T[:-1]]
+    holds = eta.mean(axis=0)[:-1].max() <= 0.05 and all(gain.positive for gain in gains)
+    return f"η² {numbers(eta.mean(axis=0), 3)}; least gain {min(gains, key=lambda gain: gain.low)}", holds
+
+
+def check(data: Data) -> list[Claim]:
+    ranked = [part(data, f"rank-{rank or 'full'}") for rank in RANKS]
+    train, test = (np.array([x[f"{name}_accuracy"][..., -1].mean() for x in ranked]) for name in ("train", "test"))
+    # A network that never gets there counts as one epoch past the end.
+    waits = [(np.maximum.accumulate(x["train_accuracy"][0], axis=1) < 0.95).sum(axis=1).astype(float) for x in ranked]
+    delays = [difference(wait, waits[-1], paired=False) for wait in waits[2:-1]]
+    first, second, random = (data[f"{name}/accuracy"] for name in ("1", "2", "random"))
+    milder, agreement = difference(second, first), data["1/agreement"].mean()
+    nearness = [difference(x["nearness"]) for x in ranked[:2]]
+    before, after = (np.nanmean(data[f"{name}/weights"][:, -1], axis=0) for name in ("intact", "1"))
+    decoding = data["intact/decoding"].mean()
+    return [
+        Claim(
+            10, "4A", True, "Ranks 3 to 5 about match full rank; ranks 1 and 2 fall short", "rank 3 suffices",
+            "from rank 3, train ≥ 0.98 and test within 0.10 of full; test rises over ranks 1, 2, 3",
+            f"ranks 1 to 5 and full: train {numbers(train, 3)}; test {numbers(test)}",
+            train[2:].min() >= 0.98 and np.abs(test[2:] - test[-1]).max() <= 0.1 and test[0] < test[1] < test[2],
+        ),
+        Claim(
+            10, "4A", False, "Ranks 3 to 5 learn more slowly than full rank", "slower",
+            "epochs to 0.95 on the training set are higher than at full rank",
+            f"ranks 3 to 5 and full: {numbers(map(np.mean, waits[2:]), 1)}", all(delay.positive for delay in delays),
+        ),
+        Claim(
+            11, "4B", True, "Losing mode 1 ruins accuracy; losing mode 2 is milder", "mode 1 is essential",
+            "at rank 3, accuracy ≤ 0.5 without mode 1, and higher without mode 2",
+            f"{first.mean():.2f} and {second.mean():.2f}, difference {milder}; random change {random.mean():.2f}",
+            first.mean() <= 0.5 and milder.positive,
+        ),
+        Claim(
+            11, "4B", False, "Without mode 1, the last transition decides the answer", "last transition only",
+            "agreement ≥ 0.9", f"{agreement:.2f}", agreement >= 0.9,
+        ),
+        Claim(
+            11, "4B", False, "Ranks 1 and 2 confuse nearby classes", "nearby classes",
+            "the correlation of confusions with class cosines is higher than 0",
+            f"{nearness[0]}; {nearness[1]}", all(each.positive for each in nearness),
+        ),
+        Claim(
+            12, "4C", False, "Without mode 1 the hierarchical blocks vanish", "blocks vanish",
+            "at t = 4, β2 and β3 fall by half, and β4 is the largest",
+            f"from {numbers(before, 3)} to {numbers(after, 3)}", (after[:2] <= before[:2] / 2).all() and after.argmax() == 2,
+        ),
+        Claim(
+            13, "4D", True, "Without mode 1, r1 shows only the last transition", "last transition only",
+            "η² ≤ 0.05 for τ2 and τ3, and higher for τ4", *_last_transition_only(data, 4),
+        ),
+        Claim(
+            13, "4D", False, "In intact networks r1 alone decodes the class", "perfect",
+            "held-out linear discriminant ≥ 0.95", f"{decoding:.2f}", decoding >= 0.95,
+        ),
+    ]  # fmt: skip
+
+
+def experiments_by_step(design: Design) -> list[Experiment]:
+    return [design.tree(), design.rank_three()]
+
+
+def measure_by_step(design: Design, trained: Trained) -> Data:
+    return under("full", lesions(trained[design.tree()])) | under("three", lesions(trained[design.rank_three()]))
+
+
+def draw_by_step(canvas: "FigureBase", data: Data) -> None:
+    panels = iter(canvas.subplots(4, 5))
+    for network, title in (("three", "Rank 3"), ("full", "Full rank")):
+        each = part(data, network)
+        for name in ("intact", "1"):
+            row, found = next(panels), part(each, name)
+            for t, axes in enumerate(row[:3], start=1):
+                class_strips(axes, found["projections"][t, :, 0], each["labels"], each["classes"].tolist())
+                label(axes, f"{title}, {CONDITIONS[name]}, t = {t + 1}", y="state on r1, one network")
+            eta = np.where(np.tri(3), found["eta"][:, :, 0].mean(axis=0), np.nan)
+            heat_map(row[3], eta, [2, 3, 4], ["τ2", "τ3", "τ4"], 2, vmin=0, vmax=1)
+            label(row[3], "η² of r1, all networks", y="step")
+            _draw_confusion(row[4], found["confusion"], each, f"Accuracy {found['accuracy'].mean():.2f}")
+
+
+def check_by_step(data: Data) -> list[Claim]:
+    first, second, agreement = (data[f"full/{name}"].mean() for name in ("1/accuracy", "2/accuracy", "1/agreement"))
+    return [
+        Claim(
+            24, "S4", True, "At full rank, losing mode 1 does the same more weakly", "weaker effect",
+            "without mode 1, accuracy ≤ 0.75 and agreement ≥ 0.95; without mode 2, accuracy ≥ 0.85",
+            f"{first:.2f} and {agreement:.3f}; {second:.2f}; random change {data['full/random/accuracy'].mean():.2f}",
+            first <= 0.75 and agreement >= 0.95 and second >= 0.85,
+        ),
+        Claim(
+            24, "S4", False, "Without mode 1, r1 shows only the last transition at t = 3 too", "at every step",
+            "at rank 3, η² ≤ 0.05 for τ2, and higher for τ3", *_last_transition_only(part(data, "three"), 3),
+        ),
+    ]  # fmt: skip
+
+
+RECIPE = Recipe("Low-rank networks and ablation", (13, 12), experiments, measure, draw, check)
+BY_STEP = Recipe("Ablation at each step", (14, 10.5), experiments_by_step, measure_by_step, draw_by_step, check_by_step)

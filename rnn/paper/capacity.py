@@ -1,0 +1,140 @@
+"""Figures S1 and S2: how many units classifiers and predictors need, by length and by number of classes."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..experiment import Experiment
+from ..intervals import difference, independent_units
+from ..plots import heat_map, label
+from .design import Design
+from .records import Claim, Data, Recipe, Trained, curves, numbers, part, under
+
+if TYPE_CHECKING:
+    from matplotlib.figure import FigureBase
+
+
+def sweep_curves(design: Design, trained: Trained, experiments: list[Experiment]) -> Data:
+    """The axes of the grid, and each cell's curves under `units/length/classes`."""
+    grid = {"units": design.sweep_units, "lengths": design.sweep_lengths, "classes": design.sweep_classes}
+    data = {name: np.array(values) for name, values in grid.items()}
+    for cell in experiments:
+        data |= under(f"{cell.hidden}/{cell.length}/{cell.classes}", curves(trained[cell]))
+    return data
+
+
+def shapes(data: Data) -> list[str]:
+    """The `length/classes` of both grids, each once."""
+    return list(dict.fromkeys([f"{x}/4" for x in data["lengths"]] + [f"7/{x}" for x in data["classes"]]))
+
+
+def large_units(data: Data) -> np.ndarray:
+    """Sizes from 128 up or, in a grid that has none, the largest."""
+    return data["units"][data["units"] >= min(128, data["units"].max())]
+
+
+def draw_grids(panels: Any, data: Data, value: Callable[[str], float], title: str, **style: Any) -> None:
+    """The two heat maps of a value, which is looked up by cell."""
+    for axes, name, pattern in zip(panels, ("lengths", "classes"), ("{}/{}/4", "{}/7/{}"), strict=True):
+        values = np.array([[value(pattern.format(units, x)) for x in data[name]] for units in data["units"]])
+        heat_map(axes, values, data["units"].tolist(), data[name].tolist(), 2, origin="lower", **style)
+        label(axes, title, "length L, at C = 4" if name == "lengths" else "classes C, at L = 7", "units N")
+
+
+def _final(data: Data, cell: str, score: str) -> np.ndarray:
+    return independent_units(data[f"{cell}/{score}"][..., -1])
+
+
+def _mean(data: Data, score: str, cell: str) -> float:
+    return float(_final(data, cell, score).mean())
+
+
+def draw(canvas: "FigureBase", data: Data) -> None:
+    scores = ("train_loss", "test_loss", "train_accuracy", "test_accuracy")
+    for panels, score in zip(canvas.subplots(2, 4).T, scores, strict=True):
+        style = {"vmin": 0, "vmax": 1} if "accuracy" in score else {"vmin": 0, "cmap": "magma_r"}
+        draw_grids(panels, data, partial(_mean, data, score), f"Final {score.replace('_', ' ')}", **style)
+
+
+def _classifiers(design: Design) -> list[Experiment]:
+    return design.sweep("classifier")[::-1]
+
+
+def _measure_classifiers(design: Design, trained: Trained) -> Data:
+    return sweep_curves(design, trained, _classifiers(design))
+
+
+def _check_classifiers(data: Data) -> list[Claim]:
+    def pooled(units: int) -> np.ndarray:
+        return np.concatenate([_final(data, f"{units}/{shape}", "test_accuracy") for shape in shapes(data)])
+
+    large = large_units(data)
+    worst = min(_mean(data, "test_accuracy", f"{units}/{shape}") for units in large for shape in shapes(data))
+    gain = difference(np.mean([pooled(units) for units in large], axis=0), pooled(data["units"][0]))
+    least = [
+        min((units for units in data["units"] if _mean(data, "test_accuracy", f"{units}/7/{c}") >= 0.9), default=np.inf)
+        for c in data["classes"]
+    ]
+    return [
+        Claim(
+            19, "S1", True, "Large classifiers generalise everywhere", "near perfect",
+            "test ≥ 0.95 in every cell with N ≥ 128, and higher than at N = 8",
+            f"worst cell {worst:.3f}; gain {gain}", worst >= 0.95 and gain.positive, sweep=True,
+        ),
+        Claim(
+            19, "S1", False, "More classes need more units", "grows with C",
+            "the least N that reaches 0.9 grows with C",
+            f"N = {numbers(least, 0)} at C = {numbers(data['classes'], 0)}",
+            least == sorted(least) and least[-1] > least[0], sweep=True,
+        ),
+    ]  # fmt: skip
+
+
+def _references(design: Design) -> list[Experiment]:
+    large = large_units({"units": np.array(design.sweep_units)}).tolist()
+    return [design.cell("classifier", units, 9, 4) for units in large]
+
+
+def _predictors(design: Design) -> list[Experiment]:
+    return [*design.sweep("scratch")[::-1], *_references(design)]
+
+
+def _measure_predictors(design: Design, trained: Trained) -> Data:
+    classifiers = under("classifier", sweep_curves(design, trained, _references(design)))
+    return sweep_curves(design, trained, design.sweep("scratch")) | classifiers
+
+
+def _check_predictors(data: Data) -> list[Claim]:
+    cells = [f"{units}/9/4" for units in large_units(data)]
+    train, test = (np.array([_mean(data, f"{name}_accuracy", cell) for cell in cells]) for name in ("train", "test"))
+    reference = np.array([_mean(part(data, "classifier"), "test_accuracy", cell) for cell in cells])
+    middle = data["units"][np.abs(np.log(data["units"] / 32)).argmin()]
+    shorter = difference(*(_final(data, f"{middle}/{length}/4", "train_accuracy") for length in (5, 9)))
+    by_classes = [_final(data, f"{middle}/7/{c}", "train_accuracy") for c in data["classes"]]
+    fewer = difference(by_classes[0], by_classes[-1], paired=False)
+    return [
+        Claim(
+            20, "S2", True, "Predictors memorise but generalise poorly, and length demands units", "poor on test",
+            "at L = 9 and N ≥ 128, train ≥ 0.9 and test 0.3 below the classifier's; "
+            "at N = 32, train is higher at L = 5 than 9",
+            f"train {numbers(train)}; test {numbers(test)} against {numbers(reference)}; "
+            f"at N = {middle}, gain {shorter}",
+            train.min() >= 0.9 and (reference - test).min() >= 0.3 and shorter.positive, sweep=True,
+        ),
+        Claim(
+            20, "S2", False, "More classes demand more units of a predictor", "grows with C",
+            "at N = 32, train is higher with the fewest classes than with the most",
+            f"{numbers(map(np.mean, by_classes))} at C = {numbers(data['classes'], 0)}; difference {fewer}",
+            fewer.positive, sweep=True,
+        ),
+    ]  # fmt: skip
+
+
+CLASSIFIERS = Recipe(
+    "Phase diagrams of classifiers", (12, 5.5), _classifiers, _measure_classifiers, draw, _check_classifiers, sweep=True
+)
+PREDICTORS = Recipe(
+    "Phase diagrams of predictors", (12, 5.5), _predictors, _measure_predictors, draw, _check_predictors, sweep=True
+)

@@ -1,0 +1,131 @@
+"""Figure 1: classifiers learn abstract classes, and their activity branches as the patterns do."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from data_schemas import stream
+
+from ..activity import decoding_accuracy, principal_components, shuffle_units
+from ..ensembles import Ensemble
+from ..experiment import Experiment
+from ..intervals import difference, independent_units
+from ..patterns import transitions
+from ..plots import GREY, class_cloud, label, mean_curve
+from .design import Design
+from .records import Claim, Data, Recipe, Trained, by_combination, curves, numbers, part, stacked, under
+
+if TYPE_CHECKING:
+    from matplotlib.figure import FigureBase
+
+LENGTHS = (6, 4)
+
+
+def experiments(design: Design, init: str = "lazy") -> list[Experiment]:
+    return [design.learning(length, init) for length in LENGTHS]
+
+
+def measure(design: Design, trained: Trained, init: str = "lazy") -> Data:
+    data: Data = {}
+    for length, experiment in zip(LENGTHS, experiments(design, init), strict=True):
+        ensemble = trained[experiment]
+        each = {name: by_combination(ensemble, values) for name, values in stacked(_components(ensemble)).items()}
+        network, sequences = next(ensemble.with_data())
+        states = network.states(sequences.train.inputs)[0]
+        example = {"paths": principal_components(states[-1]).project(states), "labels": sequences.train.labels}
+        data |= under(length, curves(ensemble) | each | example | {"classes": sequences.classes})
+    return data
+
+
+def _components(ensemble: Ensemble) -> Iterator[dict[str, Any]]:
+    rng = stream(ensemble.experiment.seed, "rnn", "components")
+    for network, sequences in ensemble.with_data():
+        train, test = sequences.train, sequences.test
+        states = network.states(sequences.inputs)[0]
+        final = states[-1, sequences.in_training]
+        components = principal_components(final)
+        paths = components.project(states)
+        seen, unseen = paths[-1, sequences.in_training], paths[-1, ~sequences.in_training]
+        varying = [code for code in transitions(sequences.classes).T if np.ptp(code)]
+        yield {
+            "shares": components.shares,
+            "null_shares": principal_components(shuffle_units(final, rng)).shares,
+            "class_decoding": decoding_accuracy(seen, train.labels, unseen, test.labels),
+            "worst_transition_decoding": min(
+                decoding_accuracy(seen, code[train.labels], unseen, code[test.labels]) for code in varying
+            ),
+            "distances": _branching(paths, sequences.labels, sequences.classes),
+        }
+
+
+def _branching(paths: np.ndarray, labels: np.ndarray, classes: tuple[str, ...]) -> np.ndarray:
+    """The mean distance of class means whose prefixes agree, and differ, over the steps that have both kinds."""
+    pairs = list(combinations(range(len(classes)), 2))
+    means = np.array([paths[:, labels == c].mean(axis=1) for c in range(len(classes))])
+    distances = np.array([np.linalg.norm(means[a] - means[b], axis=1) for a, b in pairs]).T
+    parted = np.array([[classes[a][: t + 1] != classes[b][: t + 1] for a, b in pairs] for t in range(len(paths))])
+    return np.mean([(d[~p].mean(), d[p].mean()) for d, p in zip(distances, parted, strict=True) if 0 < p.mean() < 1], 0)
+
+
+def draw(canvas: "FigureBase", data: Data) -> None:
+    grid = canvas.add_gridspec(2, 5, width_ratios=(1, 1, 0.8, 1.3, 1.3))
+    for row, length in enumerate(LENGTHS):
+        each = part(data, length)
+        for column, name in enumerate(("loss", "accuracy")):
+            axes = canvas.add_subplot(grid[row, column])
+            for subset in ("train", "test"):
+                mean_curve(axes, each["epochs"], each[f"{subset}_{name}"], label=subset)
+            label(axes, f"1C  {name.capitalize()}, L = {length}", "epoch", name, legend=True)
+        axes = canvas.add_subplot(grid[row, 2])
+        mean_curve(axes, np.arange(1, 4), each["shares"].cumsum(axis=-1), marker="o", label="trained")
+        mean_curve(axes, np.arange(1, 4), each["null_shares"].cumsum(axis=-1), color=GREY, label="units shuffled")
+        axes.set_ylim(0, 1)
+        label(axes, "1D  Variance", "components", "cumulative share", legend=True)
+
+        cloud, paths = (canvas.add_subplot(grid[row, column], projection="3d") for column in (3, 4))
+        class_cloud(cloud, each["paths"][-1], each["labels"], each["classes"].tolist())
+        for c, name in enumerate(each["classes"]):
+            mean = each["paths"][:, each["labels"] == c].mean(axis=1)
+            paths.plot(*mean.T, marker="o", markersize=3, color=f"C{c}", label=name)
+        for axes, title in ((cloud, "1D  Final states, one network"), (paths, "1D  Class means by step")):
+            axes.set(xticklabels=[], yticklabels=[], zticklabels=[])
+            label(axes, title, "PC 1", "PC 2", legend=axes is paths)
+            axes.set_zlabel("PC 3", fontsize=8)  # type: ignore[attr-defined]
+            axes.xaxis.labelpad = axes.yaxis.labelpad = axes.zaxis.labelpad = -12  # type: ignore[attr-defined]
+
+
+def check(data: Data) -> list[Claim]:
+    both = [part(data, length) for length in LENGTHS]
+    train, test = ([each[f"{name}_accuracy"][..., -1].mean() for each in both] for name in ("train", "test"))
+    shares = [each["shares"].sum(axis=-1).mean() for each in both]
+    classes, codes = ([each[name].mean() for each in both] for name in ("class_decoding", "worst_transition_decoding"))
+    parting = [difference(*independent_units(each["distances"]).T[::-1]) for each in both]
+    return [
+        Claim(
+            1, "1C", True, "Classifiers learn the classes and generalise", "loss near 0",
+            "train accuracy ≥ 0.99 and test ≥ 0.95, at L = 6 and 4",
+            f"train {numbers(train, 3)}; test {numbers(test, 3)}", min(train) >= 0.99 and min(test) >= 0.95,
+        ),
+        *(
+            Claim(
+                2, "1D", length == 6, f"Three PCs hold most variance at L = {length}", "about 90%", "share ≥ 0.85",
+                f"{share:.3f}", share >= 0.85,
+            )
+            for length, share in zip(LENGTHS, shares, strict=True)
+        ),
+        Claim(
+            2, "1D", False, "Classes and transitions separate linearly on three PCs", "separable",
+            "test decoding ≥ 0.95 for classes and each network's worst transition, at L = 6 and 4",
+            f"classes {numbers(classes, 3)}; transitions {numbers(codes, 3)}", min(classes + codes) >= 0.95,
+        ),
+        Claim(
+            2, "1D", False, "Class means part when their prefixes do", "branching paths",
+            "distance is higher for parted than for shared prefixes, at L = 6 and 4",
+            f"difference {parting[0]}; {parting[1]}", all(each.positive for each in parting),
+        ),
+    ]  # fmt: skip
+
+
+RECIPE = Recipe("Classifiers learn abstract classes", (13, 5.4), experiments, measure, draw, check)

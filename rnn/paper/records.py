@@ -1,0 +1,84 @@
+"""What a figure of the paper consists of: ensembles, measured arrays, a drawing, and claims."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ..ensembles import Ensemble
+from ..experiment import Experiment
+from .design import Design
+
+if TYPE_CHECKING:
+    from matplotlib.figure import FigureBase
+
+Data: TypeAlias = dict[str, np.ndarray]
+Trained: TypeAlias = Mapping[Experiment, Ensemble]
+
+
+class Claim(NamedTuple):
+    """One line of the checklist. A correct implementation must pass a `gate`; other claims are only reported.
+
+    `sweep` and `side` mark claims that rest on the parts which are reduced by default.
+    """
+
+    row: int
+    panel: str
+    gate: bool
+    claim: str
+    paper: str
+    criterion: str
+    measured: str
+    holds: Any
+    sweep: bool = False
+    side: bool = False
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to make one figure. The first of its `experiments` is the one whose networks are exported."""
+
+    title: str
+    size: tuple[float, float]
+    experiments: Callable[[Design], list[Experiment]]
+    measure: Callable[[Design, Trained], Data]
+    draw: Callable[["FigureBase", Data], None]
+    check: Callable[[Data], list[Claim]]
+    sweep: bool = False
+    side: bool = False
+
+
+def under(prefix: object, data: Mapping[str, Any]) -> Data:
+    """The arrays of `data`, with `prefix/` before each name."""
+    return {f"{prefix}/{name}": np.asarray(value) for name, value in data.items()}
+
+
+def part(data: Data, prefix: object) -> Data:
+    """The arrays that `under` put under `prefix`."""
+    return {name.removeprefix(f"{prefix}/"): value for name, value in data.items() if name.startswith(f"{prefix}/")}
+
+
+def stacked(records: Iterable[Mapping[str, Any]]) -> Data:
+    """Each network's measures, as arrays with the network as first axis."""
+    rows = list(records)
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+
+
+def by_combination(ensemble: Ensemble, values: np.ndarray) -> np.ndarray:
+    """(network, ...) as (combination, seed, ...)."""
+    return values.reshape(-1, ensemble.experiment.seeds, *values.shape[1:])
+
+
+def curves(ensemble: Ensemble) -> Data:
+    """`epochs`, and `train_loss`, `test_accuracy` and their like as (combination, seed, epoch)."""
+    scores = {
+        f"{name}_{measure}": by_combination(ensemble, ensemble.score(measure, name))
+        for name in ("train", "test")
+        for measure in ("loss", "accuracy")
+    }
+    return {"epochs": np.array(ensemble.epochs), **scores}
+
+
+def numbers(values: Iterable[float], digits: int = 2) -> str:
+    return ", ".join(f"{value:.{digits}f}" for value in values)

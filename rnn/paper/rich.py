@@ -1,0 +1,51 @@
+"""Figure S5: Figures 1 to 3 again, from small initial weights."""
+
+from typing import TYPE_CHECKING
+
+from ..experiment import Experiment
+from . import learning, low_rank, tree
+from .design import Design
+from .records import Claim, Data, Recipe, Trained, part, under
+
+if TYPE_CHECKING:
+    from matplotlib.figure import FigureBase
+
+_PARTS = {"1": learning, "2": low_rank, "3": tree}
+_HEIGHTS = [module.RECIPE.size[1] for module in _PARTS.values()]
+
+
+def experiments(design: Design) -> list[Experiment]:
+    return [*tree.experiments(design, "rich"), *learning.experiments(design, "rich")]
+
+
+def measure(design: Design, trained: Trained) -> Data:
+    data: Data = {}
+    for name, module in _PARTS.items():
+        data |= under(name, module.measure(design, trained, "rich"))
+    return data
+
+
+def draw(canvas: "FigureBase", data: Data) -> None:
+    for subfigure, (name, module) in zip(canvas.subfigures(3, height_ratios=_HEIGHTS), _PARTS.items(), strict=True):
+        module.draw(subfigure, part(data, name))
+
+
+def check(data: Data) -> list[Claim]:
+    lazy = [claim for name, module in _PARTS.items() for claim in module.check(part(data, name))]
+    repeated = [
+        claim._replace(
+            row=25,
+            panel="S5",
+            gate=claim.row in (3, 4, 6),
+            claim=f"Rich, as {claim.panel}: {claim.claim[0].lower()}{claim.claim[1:]}",
+            paper="as with lazy weights",
+        )
+        for claim in lazy
+        if claim.row in (1, 2, 7) or (claim.row in (3, 4, 6) and claim.gate)
+    ]
+    rank = low_rank.read_rank(part(data, "2/rank"))
+    elbow = Claim(25, "S5", True, "Rich, as 2D: the elbow is at 3", "3", "elbow at 3", str(rank), rank.elbow == 3)
+    return sorted([*repeated, elbow], key=lambda claim: not claim.gate)
+
+
+RECIPE = Recipe("Rich initialisation", (14, sum(_HEIGHTS)), experiments, measure, draw, check, sweep=True)

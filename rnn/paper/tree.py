@@ -1,0 +1,178 @@
+"""Figure 3: the geometry of activity is a tree, most clearly on the leading singular vectors of W_h."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from data_schemas import stream
+from neuro.geometry import triplet_ratios
+
+from ..activity import cosine_similarity, decoding_accuracy, transition_weights
+from ..experiment import Experiment
+from ..hierarchy import ultrametric_profile
+from ..intervals import difference
+from ..modes import eta_squared, random_directions, right_vectors
+from ..networks import Networks
+from ..patterns import transitions
+from ..plots import GREY, class_cloud, colour_bar, heat_map, label, mean_curve, median_curve
+from ..sequences import Sequences
+from . import generalisation, low_rank
+from .design import Design
+from .records import Claim, Data, Recipe, Trained, numbers, part, stacked, under
+
+if TYPE_CHECKING:
+    from matplotlib.figure import FigureBase
+
+SIZES = (2, 3, 4, 6, 10, None)
+_SHOWN_EVERY = 3  # Cosine maps show every third sequence.
+
+
+def experiments(design: Design, init: str = "lazy") -> list[Experiment]:
+    return [*low_rank.experiments(design, init), *design.geometry_sweep(init)]
+
+
+def measure(design: Design, trained: Trained, init: str = "lazy") -> Data:
+    ensemble, shuffled = (trained[experiment] for experiment in low_rank.experiments(design, init))
+    sequences, networks = ensemble.experiment.data(), ensemble.networks()
+    rng = stream(design.seed, "rnn", "tree")
+    data = stacked(_geometry(network, sequences, rng) for network in networks)
+    nulls = {"untrained": ensemble.experiment.untrained(range(len(shuffled))), "shuffled": shuffled.networks()}
+    for name, null in nulls.items():
+        data |= under(name, stacked(_null_geometry(network, sequences, rng) for network in null))
+    states = networks[0].states(sequences.inputs)[0]
+    projections = states @ right_vectors(networks[0].recurrent[0])[:, :4]
+    example = {"projections": projections, "ratios": triplet_ratios(projections[-1], seed=rng)}
+    example |= {"labels": sequences.labels, "classes": np.array(sequences.classes)}
+    sweep = under("sweep", generalisation.measure(design, trained, init))
+    return data | example | sweep | {"cosines": mean_cosines(networks, sequences)}
+
+
+def mean_cosines(networks: Networks, sequences: Sequences) -> np.ndarray:
+    """Cosine similarity (step, sequence, sequence), averaged over the networks for which it is defined."""
+    total: Any = 0.0
+    count: Any = 0
+    for network in networks:
+        cosines = cosine_similarity(network.states(sequences.inputs[::_SHOWN_EVERY])[0])
+        total, count = total + np.nan_to_num(cosines), count + np.isfinite(cosines)
+    return (total / np.where(count > 0, count, np.nan)).astype(np.float32)
+
+
+def weights_by_step(states: np.ndarray, code: np.ndarray) -> np.ndarray:
+    """β_j(t) as (step from 2, transition), NaN for transitions yet to come."""
+    weights = np.full((code.shape[1],) * 2, np.nan)
+    for t in range(code.shape[1]):
+        weights[t, : t + 1] = transition_weights(states[t + 1], code[:, : t + 1])
+    return weights
+
+
+def _geometry(network: Networks, sequences: Sequences, rng: np.random.Generator) -> dict[str, Any]:
+    states, recurrent, labels = network.states(sequences.inputs)[0], network.recurrent[0], sequences.labels
+    code = transitions(sequences.letters)
+    projections = states @ right_vectors(recurrent)[:, :4]
+    random = states @ random_directions(len(recurrent), 4, rng)
+    return ultrametric_profile(states, recurrent, labels, SIZES, rng=rng)._asdict() | {
+        "weights": weights_by_step(states, code),
+        "eta": [eta_squared(each, code) for each in projections[1:]],
+        "random_eta": [eta_squared(each, code) for each in random[1:]],
+        "decoding": decoding_accuracy(projections[-1, ::2], labels[::2], projections[-1, 1::2], labels[1::2]),
+    }
+
+
+def _null_geometry(network: Networks, sequences: Sequences, rng: np.random.Generator) -> dict[str, Any]:
+    states = network.states(sequences.inputs)[0]
+    profile = ultrametric_profile(states[-1:], network.recurrent[0], sequences.labels, SIZES, rng=rng)
+    return {"content": profile.content[:, 0], "weights": weights_by_step(states, transitions(sequences.letters))}
+
+
+def draw(canvas: "FigureBase", data: Data) -> None:
+    cosines, content, modes, sweep = canvas.subplots(4, 5)
+    classes, steps = data["classes"].tolist(), np.arange(1, 5)
+    for t, axes in enumerate(cosines[:4]):
+        image = heat_map(axes, data["cosines"][t], classes, classes, vmin=0, vmax=1)
+        label(axes, f"3A  Cosine at t = {t + 1}")
+    colour_bar(image)
+    for j in range(3):
+        mean_curve(cosines[4], steps[1:], data["weights"][..., j], marker="o", label=f"τ{j + 2}")
+    mean_curve(cosines[4], steps[1:], data["untrained/weights"][..., 0], color=GREY, label="τ2, untrained")
+    label(cosines[4], "3A  Weight of each transition", "step", "β", legend=True)
+    _draw_content(content, data)
+
+    for axes, pair in zip(modes, ([0, 1], [2, 3]), strict=False):
+        class_cloud(axes, data["projections"][-1][:, pair], data["labels"], classes)
+        label(axes, "3D  Final states, one network", f"r{pair[0] + 1}", f"r{pair[1] + 1}")
+    modes[1].legend(fontsize=6, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5), handletextpad=0)
+    for t, axes in enumerate(modes[2:]):
+        eta = np.vstack([data["eta"][:, t].mean(axis=0), data["random_eta"][:, t].mean(axis=(0, 1))])[:, : t + 1]
+        heat_map(axes, eta, ["r1", "r2", "r3", "r4", "random"], ["τ2", "τ3", "τ4"][: t + 1], 2, vmin=0, vmax=1)
+        label(axes, f"3D  η² at t = {t + 2}")
+    generalisation.draw(sweep, part(data, "sweep"))
+
+
+def _draw_content(panels: Any, data: Data) -> None:
+    names, steps = [str(size or "N") for size in SIZES], np.arange(1, 5)
+    panels[0].plot(*data["ratios"].T, ".", markersize=1.5, color="C0", rasterized=True)
+    label(panels[0], "3C  Triplets, n = 4", "shortest / longest", "middle / longest")
+    for row, name in enumerate(names):
+        panels[1].plot(
+            steps, np.nanmedian(data["content"][:, row], axis=0), marker="o", markersize=3, label=f"n = {name}"
+        )
+    panels[1].set_xticks(steps)
+    label(panels[1], "3C  Ultrametric content", "step", "median UC", legend=True)
+    references = _references(data)
+    for axes, size in zip(panels[2:4], (4, None), strict=True):
+        row = SIZES.index(size)
+        median_curve(axes, steps, data["content"][:, row], color="black", marker="o")
+        for place, values in enumerate(references.values()):
+            axes.axhline(np.nanmedian(values[:, row]), color=f"C{place}", linestyle="--", linewidth=1)
+        label(axes, f"3C  n = {names[row]}, against final nulls", "step", "UC")
+    median_curve(panels[4], names, data["content"][..., -1], color="black", marker="o", label="trained")
+    for name, values in references.items():
+        median_curve(panels[4], names, values, linestyle="--", label=name)
+    label(panels[4], "3C  Final UC", "singular vectors n", "UC", legend=True)
+
+
+def _references(data: Data) -> Data:
+    nulls = {name: data[f"{name}/content"] for name in ("untrained", "shuffled")}
+    return {"within class": data["within_class"], "Gaussian": data["gaussian"], **nulls}
+
+
+def _content_claim(data: Data, size: int | None) -> Claim:
+    row = SIZES.index(size)
+    final, baseline = data["content"][:, row, -1], np.nanmedian(data["within_class"][:, row])
+    others = {"t = 1": data["content"][:, row, 0]} | {name: x[:, row] for name, x in _references(data).items()}
+    gains = [difference(final, x, paired=name not in ("untrained", "shuffled")) for name, x in others.items()]
+    means = ", ".join(f"{name} {np.nanmean(x):.3f}" for name, x in others.items())
+    return Claim(
+        7, "3C", size == 4, f"Ultrametric content rises past its baseline, at n = {size or 'N'}", "rises above 0.5",
+        "final UC is higher than at t = 1, within class and in each null; median baseline in 0.45 to 0.57",
+        f"{np.nanmean(final):.3f} against {means}; least gain {min(gains, key=lambda gain: gain.low)}; "
+        f"{np.nanmean(data['dropped'][:, row, 0]):.0%} of triplets dropped at t = 1",
+        all(gain.positive for gain in gains) and 0.45 <= baseline <= 0.57,
+    )  # fmt: skip
+
+
+def check(data: Data) -> list[Claim]:
+    weights, latest = data["weights"].mean(axis=0), np.diagonal(data["eta"][:, :, 0].mean(axis=0))
+    first, final, decoding = weights[0, 0], weights[-1], data["decoding"].mean()
+    return [
+        Claim(
+            6, "3A", True, "Each transition adds blocks, and the earliest dominates", "nested blocks",
+            "β2 ≥ 0.05 at t = 2; β2 > β3 > β4 > 0 at t = 4",
+            f"{first:.2f}; {numbers(final, 3)} (untrained {numbers(data['untrained/weights'][:, -1].mean(axis=0), 3)})",
+            first >= 0.05 and final[0] > final[1] > final[2] > 0,
+        ),
+        _content_claim(data, 4),
+        _content_claim(data, None),
+        Claim(
+            8, "3D", True, "r1 codes the latest transition at every step", "η² 0.93, 0.87, 0.76",
+            "η²(r1, τt) ≥ 0.6 at t = 2, 3 and 4", numbers(latest), latest.min() >= 0.6,
+        ),
+        Claim(
+            8, "3D", False, "r1 to r4 carry the class", "classes separate", "held-out decoding ≥ 0.95",
+            f"{decoding:.3f}", decoding >= 0.95,
+        ),
+        *generalisation.check(part(data, "sweep")),
+    ]  # fmt: skip
+
+
+RECIPE = Recipe("Tree-like geometry", (14, 11), experiments, measure, draw, check, sweep=True)

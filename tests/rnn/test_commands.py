@@ -1,0 +1,130 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import gsr_app
+import rnn
+from data_schemas import read_result_table
+from gsr_app.sections.rnn import sections
+from gsr_app.workflows import rnn_reproduce
+from rnn.paper.catalogue import FIGURES, check_figure
+from rnn.paper.design import Design
+
+SMALL = ("--hidden", 16, "--alphabet", 4, "--seeds", 3, "--epochs", 2)
+
+
+def test_impossible_settings_leave_no_folder(run_gsr, tmp_path):
+    for arguments, reason in [
+        (("train", "--classes", 9), "7 patterns"),
+        (("train", "--symbols", 3, "--alphabet", 2), "alphabet has 2"),
+        (("reproduce", "--figure", 6), "no figure '6'"),
+        (("reproduce", "--quick", "--full"), "Keep one"),
+    ]:
+        code, printed = run_gsr("rnn", *arguments, tmp_path / "out")
+        assert code == 2 and reason in printed
+        assert not (tmp_path / "out").exists()
+
+
+def test_without_torch_training_says_how_to_install_it(tmp_path):
+    script = "import sys; sys.modules['torch'] = None; from gsr_app.cli import main; main()"
+    command = [sys.executable, "-c", script, "rnn", "train", tmp_path / "out", "--jobs", "1"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 2 and "[rnn]" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_train_writes_networks_that_give_the_stored_accuracy(run_gsr, tmp_path):
+    pytest.importorskip("torch")
+    out = tmp_path / "out"
+    code, printed = run_gsr("rnn", "train", out, *SMALL, "--snapshot", 0.5, "--shuffled-null", "--jobs", 1)
+    assert code == 0, printed
+    networks, data = rnn.Networks.load(out / "networks.npz"), rnn.read_sequences(out / "sequences.tsv").test
+    accuracy = (networks.logits(data.inputs)[:, -1].argmax(axis=-1) == data.labels).mean(axis=1)
+    curves = read_result_table(out / "curves.tsv")
+    np.testing.assert_allclose(curves.query("epoch == 2 and set == 'test'")["accuracy"], accuracy)
+    assert len(rnn.Networks.load(out / "snapshots" / "epoch-0.5.npz")) == 3
+    assert {"untrained", "shuffled_labels", "gaussian"} < set(read_result_table(out / "measures.tsv")["condition"])
+    assert "3 classifiers of 16 units" in sections(out)[0].findings[0]
+
+    again = gsr_app.rnn_train(config=out / "settings.toml", jobs=1)
+    np.testing.assert_array_equal(again.networks.weights["W_h"], networks.weights["W_h"])
+    code, printed = run_gsr("rnn", "train", out, *SMALL, "--rank", 2)
+    assert code == 2 and "--overwrite" in printed
+
+
+def test_own_sequences_are_learnt(tmp_path):
+    pytest.importorskip("torch")
+    words = [f"{a} {b} {c}" for a in ("do", "re", "mi") for b in ("do", "re", "mi") for c in ("do", "re", "mi")]
+    (tmp_path / "a.tsv").write_text("sequence\tlabel\n" + "".join(f"{word}\t${word[:2]}_$\n" for word in words))
+    result = gsr_app.rnn_train(table=tmp_path / "a.tsv", hidden=16, seeds=2, epochs=15, rate=0.01, jobs=1)
+    assert result.ensemble.score()[:, -1].min() == 1
+
+
+def test_two_jobs_give_the_numbers_of_one():
+    pytest.importorskip("torch")
+    experiments = [rnn.Experiment(hidden=n, alphabet=4, seeds=2, epochs=2) for n in (8, 64)]
+    one, two = (rnn.train_ensembles(experiments, jobs=jobs) for jobs in (1, 2))
+    for experiment in experiments:
+        assert one[experiment].curves().equals(two[experiment].curves())
+        np.testing.assert_array_equal(one[experiment].networks().recurrent, two[experiment].networks().recurrent)
+
+
+def test_the_full_design_has_the_papers_sizes():
+    design = Design()
+    sizes = [(len(x), x.epochs, x.hidden, len(x.data().train)) for x in (design.learning(6), design.tree())]
+    assert sizes == [(100, 41, 128, 288), (100, 101, 160, 630)]
+    assert {(len(x), x.epochs, len(x.data().train)) for x in design.protocols().values()} == {(100, 101, 360)}
+    assert len(design.sweep("scratch")) == 6 * 11 and design.label(sweep=True, side=True) == ""
+
+
+@pytest.fixture(scope="module")
+def tiny():
+    """Every figure's measures, from networks that have had next to no training."""
+    pytest.importorskip("torch")
+    design = Design(0, 0.001, 16, 2, 1, 1, 1, (8,), (5, 9), (2, 4), (8,))
+    with pytest.MonkeyPatch.context() as patch:
+        fit = rnn.Trainer.fit
+
+        def few_steps(self, examples, order):
+            steps = self.steps + order.shape[1]
+            fit(self, examples, order[:, :5])
+            self.steps = steps
+
+        patch.setattr(rnn.Trainer, "fit", few_steps)
+        patch.setattr("rnn.hierarchy.TRIPLETS", 500)
+        patch.setitem(rnn_reproduce._SCALES, "quick", lambda seed: design)
+        return gsr_app.rnn_reproduce(quick=True, jobs=1)
+
+
+def test_every_figure_is_drawn_checked_and_labelled_as_reduced(tiny):
+    assert not tiny.failures
+    checklist = tiny.checklist
+    assert set(checklist["row"]) == set(range(1, 26))
+    assert checklist["scale"].str.startswith("reduced").all()
+    for name in FIGURES:
+        assert "reduced" in tiny.plot(name).get_suptitle()
+
+
+def test_untrained_networks_fail_every_gate_about_learning(tiny):
+    gates = tiny.checklist[tiny.checklist["kind"] == "gate"]
+    assert not gates[gates["row"].isin([1, 5, 8, 10, 14, 19, 20, 24])]["holds"].any()
+    perfect = {name: np.ones_like(x) if "accuracy" in name else x for name, x in tiny.measures["1"].items()}
+    assert check_figure("1", perfect, tiny.design)[0]["holds"]
+
+
+def test_a_second_figure_joins_the_first_and_reuses_its_networks(run_gsr, tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.setitem(rnn_reproduce._SCALES, "quick", lambda seed: Design(seed, 0.001, 16, 3))
+    command = ("rnn", "reproduce", tmp_path, "--quick", "--jobs", 1)
+    assert run_gsr(*command, "--figure", 2)[0] == 0
+    with np.load(tmp_path / "figure-2" / "networks.npz") as stored:
+        shapes = {name: stored[name].shape for name in stored}
+    assert shapes == {"W_h": (3, 16, 16), "W_in": (3, 16, 10), "b_h": (3, 16), "W_out": (3, 7, 16), "b_out": (3, 7)}
+    stamps = {path: path.stat().st_mtime_ns for path in tmp_path.glob(".gsr/checkpoints/*")}
+    code, printed = run_gsr(*command, "--figure", "s4")
+    assert code == 0 and "reduced" in printed
+    assert len(set(tmp_path.glob(".gsr/checkpoints/*")) - set(stamps)) == 1
+    assert all(path.stat().st_mtime_ns == stamp for path, stamp in stamps.items())
+    assert set(read_result_table(tmp_path / "checklist.tsv")["row"]) == {3, 4, 5, 24}
+    assert [section.title[:9] for section in sections(tmp_path)[1:]] == ["Figure 2:", "Figure S4"]
