@@ -26,6 +26,7 @@ WORKSPACE = ".gsr"
 SCRATCH = f"{WORKSPACE}/scratch"
 CHECKPOINTS = f"{WORKSPACE}/checkpoints"
 MANIFEST = f"{WORKSPACE}/written"
+PARTIAL = ".part"
 
 Relative = str | PurePath
 
@@ -37,8 +38,11 @@ class Output:
     path: Path | None = None
 
     @contextmanager
-    def writing(self, relative: Relative) -> Iterator[Path]:
-        """A temporary path, whose file takes the name `relative` only once the block has written all of it."""
+    def writing(self, relative: Relative, suffix: str | None = None) -> Iterator[Path]:
+        """A temporary path, whose file takes the name `relative` only once the block has written all of it.
+
+        It has the same suffix unless one is given, since many libraries choose the format by it.
+        """
         if self.path is None:
             from tempfile import TemporaryDirectory
 
@@ -46,7 +50,7 @@ class Output:
                 yield Path(folder, PurePath(relative).name)
             return
         target = self._inside(relative)
-        temporary = self.path / SCRATCH / f"{uuid.uuid4().hex[:12]}{''.join(target.suffixes[-2:])}"
+        temporary = self.path / SCRATCH / (uuid.uuid4().hex[:12] + (suffix or "".join(target.suffixes[-2:])))
         try:
             yield temporary
             # Listed first, so that no file of ours can be mistaken for someone else's.
@@ -62,7 +66,7 @@ class Output:
     def write_text(self, relative: Relative, text: str) -> None:
         """Write UTF-8 text."""
         if self.path is not None:
-            with self.writing(relative) as temporary:
+            with self.writing(relative, PARTIAL) as temporary:
                 temporary.write_bytes(text.encode())
 
     def write_json(self, relative: Relative, content: object) -> None:
@@ -78,7 +82,7 @@ class Output:
     def write_arrays(self, relative: Relative, arrays: Mapping[str, Any]) -> None:
         """Write named arrays as .npz, without pickles."""
         if self.path is not None:
-            with self.writing(relative) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+            with self.writing(relative, PARTIAL) as temporary, zipfile.ZipFile(temporary, "w") as archive:
                 for name, array in arrays.items():
                     with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                         np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
@@ -87,7 +91,7 @@ class Output:
         """Write a figure as SVG and as PNG."""
         if self.path is not None:
             for suffix, options in (("svg", {"metadata": {"Date": None}}), ("png", {"dpi": 150})):
-                with self.writing(f"{relative_stem}.{suffix}") as temporary:
+                with self.writing(f"{relative_stem}.{suffix}", PARTIAL) as temporary:
                     figure.savefig(temporary, format=suffix, **options)  # type: ignore[arg-type]
 
     def cached(self, key_parts: Sequence[object], compute: Callable[[], Mapping[str, Any]]) -> dict[str, np.ndarray]:

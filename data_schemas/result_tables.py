@@ -61,17 +61,19 @@ def read_result_table(path: Path | str) -> pd.DataFrame:
     path = Path(path)
     try:
         sidecar = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
-        types = {"string": str, "number": float}
-        dtype = {name: types[entry["Format"]] for name, entry in sidecar.items() if entry["Format"] in types}
-        frame = pd.read_csv(
-            path, sep="\t", dtype=dtype, na_values=[MISSING], keep_default_na=False, float_precision="round_trip"
+        texts, numbers = (
+            [name for name in sidecar if sidecar[name]["Format"] == kind] for kind in ("string", "number")
         )
+        dtype = dict.fromkeys(texts, str) | dict.fromkeys(numbers, object)
+        frame = pd.read_csv(path, sep="\t", dtype=dtype, na_values=[MISSING], keep_default_na=False)
+        # Python's parser is exact, and that of some pandas versions is not.
+        frame = frame.astype(dict.fromkeys(frame.columns.intersection(numbers), float))
     except FileNotFoundError as error:
         raise InputError(f"{error.filename} is missing. Run the command that writes it again.") from None
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} or its sidecar was changed ({error}). Run its command again.") from None
     escape = re.compile(f"^'(?={_FORMULA})")
-    for name in frame.columns.intersection([name for name, kind in dtype.items() if kind is str]):
+    for name in frame.columns.intersection(texts):
         escaped = {text: text[1:] for text in frame[name].dropna().unique() if escape.match(text)}
         if escaped:
             frame[name] = frame[name].replace(escaped)
