@@ -9,9 +9,9 @@ from .contrasts import plan_contrasts as plan_contrasts
 from .design import Design as Design
 from .design import Scan as Scan
 from .design import build_design as build_design
+from .design import run_designs as run_designs
 from .first_level import FixedEffects as FixedEffects
 from .first_level import over_sessions as over_sessions
-from .first_level import run_designs as run_designs
 from .fmriprep import find_derivatives as find_derivatives
 from .fmriprep import pair_runs as pair_runs
 from .group import dominance as dominance

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from data_schemas import stream
-from neuro.contrasts import GENERALIZATION, NOVELTY_CONTROLLED
+from neuro.contrasts import GENERALIZATION
 from neuro.group import holm, permutation_p
+from neuro.modulators import NOVELTY_CONTROLLED
 
 MIN_PARTICIPANTS = 5
 BOOTSTRAP_DRAWS = 2000

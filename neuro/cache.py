@@ -27,7 +27,8 @@ def reuse_file(out: Output, cache: Output, key: str, relative: str) -> bool:
     if earlier is None or not earlier.exists():
         return False
     _link(earlier, out, relative)
-    keep_file(out, cache, key, relative)
+    if not earlier.is_relative_to(str(out.path)):
+        keep_file(out, cache, key, relative)
     return True
 
 

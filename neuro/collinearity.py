@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neuro.contrasts import NOVELTY_CONTROLLED, Contrast
+from neuro.contrasts import Contrast
 from neuro.design import Design, Scan
-from neuro.modulators import EVENT_TYPES, NOVELTY, RunRegressors
+from neuro.modulators import EVENT_TYPES, NOVELTY, NOVELTY_CONTROLLED, RunRegressors
 from neuro.settings import GlmSettings
 
 SECONDS_AFTER_LAST_EVENT = 16
@@ -95,7 +95,7 @@ def collinearity_warnings(collinearity: pd.DataFrame, limit: float) -> list[str]
                 f"{runs['vif'].max():.1f}), so its effect there is imprecise. See collinearity.tsv."
             )
         controlled = runs["vif" + NOVELTY_CONTROLLED]
-        confused = (controlled > limit) & (~high | (controlled > 1.5 * runs["vif"]))
+        confused = (controlled > limit) & (controlled > 1.25 * runs["vif"])
         if confused.any():
             warnings.append(
                 f"In {confused.sum()} of {len(runs)} runs the design can hardly tell {name} from novelty (median "

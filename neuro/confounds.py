@@ -41,8 +41,10 @@ class Confounds:
 def read_confounds(path: Path, volumes: int, settings: GlmSettings) -> Confounds:
     """Read a confounds table under today's column names, computing the derivatives and squares that it lacks."""
     table = _Table(path)
-    if table.rows != volumes:
-        raise InputError(f"{path} has {table.rows} rows, but its BOLD run has {volumes} volumes.")
+    if len(table.header) == 1 and re.search("[,;]", table.header[0]):
+        raise InputError(f"{path} is not separated by tabs. Use the file as fMRIPrep wrote it.")
+    if len(table.rows) != volumes:
+        raise InputError(f"{path} has {len(table.rows)} rows, but its BOLD run has {volumes} volumes.")
     names = dict.fromkeys(name for item in settings.confounds for name in _expand(item, table))
     columns = pd.DataFrame(np.array([table.column(name) for name in names]).reshape(-1, volumes).T, columns=list(names))
 
@@ -56,13 +58,19 @@ def read_confounds(path: Path, volumes: int, settings: GlmSettings) -> Confounds
 
 
 class _Table:
+    """A table of hundreds of columns, of which only the few that are used are turned into numbers."""
+
     def __init__(self, path: Path) -> None:
         try:
-            self.frame = pd.read_csv(path, sep="\t", skip_blank_lines=False)
+            header, *lines = path.read_text(encoding="utf-8-sig").rstrip("\n").split("\n")
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot read the confounds in {path}: {error}") from None
-        self.path, self.rows = path, len(self.frame)
-        self.names = {_current_name(name): name for name in self.frame.columns}
+        self.path, self.header = path, [name.strip('" ') for name in header.split("\t")]
+        self.rows = [line.split("\t") for line in lines]
+        self.names = {_current_name(name): index for index, name in enumerate(self.header)}
+        for number, row in enumerate(self.rows, 2):
+            if len(row) != len(self.header):
+                raise InputError(f"{path}, line {number}: there are {len(row)} cells for {len(self.header)} columns.")
 
     def matching(self, pattern: str) -> list[str]:
         return [name for name in self.names if fnmatchcase(name, pattern)]
@@ -87,13 +95,21 @@ class _Table:
         )
 
     def _stored(self, name: str) -> np.ndarray:
-        values = np.array(pd.to_numeric(self.frame[self.names[name]].to_numpy(), errors="coerce"), dtype=float)
+        index = self.names[name]
+        values = np.array([_number(row[index]) for row in self.rows])
         if DIFFERENCES.search(name) and np.isnan(values[0]):
             values[0] = 0
         gaps = np.flatnonzero(~np.isfinite(values))
         if len(gaps):
-            raise InputError(f"{self.path}, line {gaps[0] + 2}: the column {self.names[name]!r} has no number.")
+            raise InputError(f"{self.path}, line {gaps[0] + 2}: the column {self.header[index]!r} has no number.")
         return values
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(cell)
+    except ValueError:
+        return np.nan
 
 
 def _current_name(name: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from data_schemas import InputError
 from neuro.design import Design
-from neuro.modulators import EVENT_TYPES, NOVELTY
+from neuro.modulators import EVENT_TYPES, NOVELTY, NOVELTY_CONTROLLED
 from neuro.settings import GlmSettings
 
 GENERALIZATION = "pe_generalization"
@@ -17,7 +17,6 @@ PAPER_CONTRASTS = {
     "generalization_vs_cross_context": {GENERALIZATION: 1.0, "pe_cross_context": -1.0},
 }
 TREND = "_trend"
-NOVELTY_CONTROLLED = "_novelty_controlled"
 SUFFIXES = ("", TREND, NOVELTY_CONTROLLED, TREND + NOVELTY_CONTROLLED)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from data_schemas import InputError
 from neuro.hrf import HRF_SECONDS, event_responses, lone_peak
-from neuro.modulators import Events, RunRegressors
+from neuro.modulators import NOVELTY, NOVELTY_CONTROLLED, Events, RunRegressors
 from neuro.settings import GlmSettings
 
 # A column is dependent when less than this share of its length lies outside the span of those before it.
@@ -86,15 +86,32 @@ def build_design(run: RunRegressors, scan: Scan, settings: GlmSettings) -> Desig
     A nuisance term, event or control that adds nothing to the columns before it is dropped and listed. A tested
     modulator that cannot be estimated is an `InputError`.
     """
+    return _assemble(run, _convolve(run, scan, settings), scan.nuisance(settings))
+
+
+def run_designs(run: RunRegressors, scan: Scan, settings: GlmSettings) -> dict[str, Design]:
+    """A run's design under the key "", and its design with the novelty control under that suffix, if it has one."""
+    task, nuisance = _convolve(run, scan, settings), scan.nuisance(settings)
+    plain = {key: column for key, column in task.items() if key[0] != NOVELTY}
+    if len(plain) == len(task):
+        return {"": _assemble(run, task, nuisance)}
+    chosen = NOVELTY in (*run.tested, *settings.controls)
+    return {"": _assemble(run, task if chosen else plain, nuisance), NOVELTY_CONTROLLED: _assemble(run, task, nuisance)}
+
+
+def _convolve(run: RunRegressors, scan: Scan, settings: GlmSettings) -> dict[tuple[str, int], np.ndarray]:
     _check_onsets(run, scan)
-    task = {}
+    task: dict[tuple[str, int], np.ndarray] = {}
     for events in run.events:
         heights = events.heights()
         convolved = np.array(list(heights.values())) @ unit_responses(events, scan, settings.hrf).T
         task |= {(name, events.session): column for name, column in zip(heights, convolved, strict=True)}
+    return task
+
+
+def _assemble(run: RunRegressors, task: dict[tuple[str, int], np.ndarray], nuisance: dict[str, np.ndarray]) -> Design:
     plain = {events.name for events in run.events}
     keys = sorted(task, key=lambda key: (key[0] in run.tested, key[0] not in plain))
-    nuisance = scan.nuisance(settings)
     labels = [*nuisance, *(run.label(*key) for key in keys)]
     first_tested = len(labels) - sum(name in run.tested for name, _ in keys)
 

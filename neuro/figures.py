@@ -8,8 +8,9 @@ import pandas as pd
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from neuro.contrasts import GENERALIZATION, NOVELTY_CONTROLLED
+from neuro.contrasts import GENERALIZATION
 from neuro.group import ALPHA
+from neuro.modulators import NOVELTY_CONTROLLED
 
 COLOURS = ("#0072B2", "#009E73", "#D55E00", "#CC79A7", "#E69F00", "#56B4E9")
 MOST_PANELS = 12
@@ -114,6 +115,7 @@ def plot_behaviour(points: pd.DataFrame, correlations: pd.DataFrame, simulated: 
 def plot_robustness(table: pd.DataFrame, contrasts: Sequence[str], simulated: bool = False) -> Figure:
     """The t of each ROI under each variant of the analysis."""
     table = table.dropna(subset="t")
+    contrasts = [name for name in contrasts if name in set(table["contrast"])]
     variants, rois = list(table["variant"].unique()), list(table["roi"].unique()[:MOST_PANELS])
     size = (0.45 * len(rois) + 0.9, 0.25 * len(variants) + 1.3)
     figure, axes = _panels(len(contrasts), "t under each variant; bold where corrected p < 0.05", simulated, size)

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neuro.contrasts import NOVELTY_CONTROLLED, TREND, Contrast
-from neuro.design import Design, Scan, build_design, percent_signal_change
+from neuro.contrasts import TREND, Contrast
+from neuro.design import Design, Scan, percent_signal_change
 from neuro.least_squares import Estimator
-from neuro.modulators import NOVELTY, RunRegressors
 from neuro.settings import GlmSettings
 
 # Series are fitted in blocks that stay in the processor's cache.
@@ -26,18 +25,6 @@ class SessionEffect:
     effect: np.ndarray
     variance: np.ndarray
     dof: int
-
-
-def run_designs(run: RunRegressors, scan: Scan, settings: GlmSettings) -> dict[str, Design]:
-    """A run's design under the key "", and its design with the novelty control under that suffix, if it has one."""
-    if not any(NOVELTY in events.modulators for events in run.events):
-        return {"": build_design(run, scan, settings)}
-    controlled = build_design(run, scan, settings)
-    chosen = NOVELTY in (*run.tested, *settings.controls)
-    return {
-        "": controlled if chosen else build_design(run.without(NOVELTY), scan, settings),
-        NOVELTY_CONTROLLED: controlled,
-    }
 
 
 class FixedEffects:

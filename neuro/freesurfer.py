@@ -8,7 +8,7 @@ import numpy as np
 
 from data_schemas import InputError
 from neuro.fmriprep import INDIVIDUAL_SPACES, KIND, RunFiles, entities
-from neuro.images import Grid, Volume, read_volume
+from neuro.images import Grid, read_volume
 
 # Left and right. Orbitofrontal cortex is its lateral and its medial part.
 _SIDES = {
@@ -35,7 +35,7 @@ class Segmentation:
 
     def on(self, grid: Grid) -> np.ndarray:
         """The label of each voxel of a grid."""
-        volume: Volume = read_volume(self.labels)
+        volume = read_volume(self.labels)
         if self.transform is None:
             return np.rint(volume.on(grid))
         return np.rint(volume.at(to_anatomy(grid.coordinates(), self.transform)))

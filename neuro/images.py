@@ -17,6 +17,7 @@ from data_schemas import InputError
 
 CHUNK_BYTES = 4 << 20
 AFFINE_TOLERANCE_MM = 1e-3
+UNREADABLE: tuple[Any, ...] = (OSError, EOFError, ImageFileError, HeaderDataError, zlib.error, isal_zlib.error)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,7 @@ class Volume:
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, ImageFileError, HeaderDataError, zlib.error, isal_zlib.error) as error:
+    except UNREADABLE as error:
         if path.is_symlink() and not path.exists():
             raise InputError(f"{path} is a link with no content. Fetch it first, as with `datalad get`.") from None
         if not path.exists():

@@ -1,7 +1,7 @@
 """From one participant's trial table to timed events with centred, scaled modulators."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from neuro.settings import GlmSettings
 
 EVENT_TYPES = ("feedback", "stimulus", "missed")
 NOVELTY = "novelty"
+NOVELTY_CONTROLLED = "_novelty_controlled"
 ABSENT_RANGE = 1e-12
 MAX_RUN_SECONDS = 3 * 3600
 SCALING = (
@@ -68,14 +69,6 @@ class RunRegressors:
             for name, heights in {events.name: np.ones(len(events.onsets)), **events.modulators}.items():
                 rows = np.column_stack([events.onsets, events.durations, heights])
                 yield self.label(name, events.session), rows[~np.isnan(heights)]
-
-    def without(self, name: str) -> "RunRegressors":
-        """The same run with one modulator fewer."""
-        fewer = (
-            replace(events, modulators={key: values for key, values in events.modulators.items() if key != name})
-            for events in self.events
-        )
-        return replace(self, events=tuple(fewer))
 
 
 @dataclass(frozen=True)
@@ -183,6 +176,8 @@ def _event_times(trials: pd.DataFrame, settings: GlmSettings) -> dict[str, tuple
         f"a time is past the limit of {MAX_RUN_SECONDS} s for a run. Are times in milliseconds? They must be seconds "
         "from the run's first volume",
     )
+    spacing = np.median(np.abs(np.diff(onsets))) if len(onsets) > 1 else np.inf
+    _refuse(trials, durations > max(10 * spacing, 30), "duration spans over ten trials. Is it in milliseconds?")
     _refuse(
         trials,
         told & (feedback_onsets < onsets),

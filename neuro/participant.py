@@ -14,15 +14,15 @@ from neuro.acquisition import Acquisition, read_acquisition
 from neuro.cache import keep_file, reuse_file, series_cache
 from neuro.collinearity import diagnose
 from neuro.contrasts import Contrast, plan_contrasts
-from neuro.design import Design, Scan
+from neuro.design import Design, Scan, run_designs
 from neuro.extraction import RoiReader
-from neuro.first_level import FixedEffects, SessionEffect, run_designs
+from neuro.first_level import FixedEffects, SessionEffect
 from neuro.fmriprep import RunFiles
 from neuro.freesurfer import find_segmentation
 from neuro.images import Grid
 from neuro.modulators import EVENT_TYPES, Regressors, build_regressors
 from neuro.patterns import PATTERN_SETTINGS, PatternDesign, join_patterns, label_trials
-from neuro.regions import Region, region_voxels
+from neuro.regions import Region, region_voxels, resampling_warnings
 from neuro.settings import GlmSettings
 
 
@@ -94,6 +94,9 @@ def analyse_participant(trials: pd.DataFrame, files: Mapping[str, RunFiles], ana
         return result
 
     used = [acquisitions[source] for source in designs]
+    result.warnings += resampling_warnings(
+        analysis.regions, used[0].grid, regressors.participant_id, used[0].files.space
+    )
     segmentation = None
     if any(region.from_freesurfer for region in analysis.regions):
         segmentation = find_segmentation([each.files for each in used], analysis.root, regressors.participant_id)
@@ -156,7 +159,10 @@ def _extract(
     runs = [run for run in build_regressors(trials, plain).runs if run.source in result.scans]
     labels = label_trials(trials)
     relevant = plain.model_dump(include=PATTERN_SETTINGS)
-    shared = fingerprint("patterns", reader.identity, runs, labels, list(result.scans.values()), relevant)
+    scans = [
+        (scan.frame_times, scan.flagged, [*scan.confounds], scan.confounds.to_numpy()) for scan in result.scans.values()
+    ]
+    shared = fingerprint("patterns", reader.identity, runs, labels, scans, relevant)
     missing = {}
     for index, region in enumerate(analysis.regions):
         if arrays["usable"][index]:

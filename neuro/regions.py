@@ -11,9 +11,10 @@ import numpy as np
 from data_schemas import InputError, read_user_table
 from neuro.fmriprep import INDIVIDUAL_SPACES, entities
 from neuro.freesurfer import FREESURFER_LABELS, PAPER_ROIS, Segmentation
-from neuro.images import Grid, Volume, file_identity, read_volume
+from neuro.images import Grid, file_identity, open_image, read_volume
 
 PARTICIPANT = "{participant_id}"
+IMAGE = re.compile(r"(.+\.(?:nii|nii\.gz|mgz|img|hdr))(?::(threshold|labels)=(.+))?")
 FORMS = (
     "mask.nii.gz, map.nii.gz:threshold=0.5, labels.nii.gz:labels=3,4, sphere:X,Y,Z,RADIUS, freesurfer:17,53, "
     f"or one of {', '.join(PAPER_ROIS)}, optionally with -left or -right"
@@ -35,8 +36,20 @@ class Region:
     def from_freesurfer(self) -> bool:
         return self.image is None and not self.sphere
 
+    @property
+    def space(self) -> str | None:
+        """The space that the image's name states, if any."""
+        named = entities(Path(self.image or "").name)
+        return named.get("space") or named.get("tpl")
+
     def path(self, participant_id: str) -> Path:
         return Path(str(self.image).replace(PARTICIPANT, participant_id))
+
+
+def anchored(definition: str) -> str:
+    """A definition whose path, if it has one, means the same from any working folder."""
+    image = IMAGE.fullmatch(definition)
+    return str(Path(image[1]).expanduser().absolute()) + definition[image.end(1) :] if image else definition
 
 
 def define_regions(rois: Mapping[str, str], atlas: str | None = None) -> list[Region]:
@@ -63,13 +76,22 @@ def check_space(region: Region, space: str, participant_ids: Sequence[str]) -> N
             f"ROI {region.name} ({region.definition}) is one place for everyone, but in space {space} each "
             f"participant lies differently. Put {PARTICIPANT} in the mask's path, or choose a template --space."
         )
-    named = entities(Path(region.image or "").name)
-    own = named.get("space") or named.get("tpl") or space
+    own = region.space or space
     if own != space:
         raise InputError(
             f"ROI {region.name}: {region.image} is in space {own}, but the BOLD is in space {space}. "
             "Warp it to that space, or choose another --space."
         )
+
+
+def resampling_warnings(regions: Sequence[Region], grid: Grid, participant_id: str, space: str) -> list[str]:
+    """A sentence for each image of which neither the name nor the voxels show that it is in the BOLD's space."""
+    unnamed = {region.image: region.path(participant_id) for region in regions if region.image and not region.space}
+    return [
+        f"{image} has other voxels than the BOLD and no space- entity. It was resampled as if in space {space}."
+        for image, path in unnamed.items()
+        if not Grid.of(open_image(path)).matches(grid)
+    ]
 
 
 def region_voxels(
@@ -95,7 +117,7 @@ def region_voxels(
 @lru_cache(maxsize=16)
 def _resampled(path: Path, identity: object, shape: tuple[int, ...], affine: bytes) -> tuple[np.ndarray, np.ndarray]:
     """An image's values on a grid, and its distinct values apart from 0. Participants mostly share both."""
-    volume: Volume = read_volume(path)
+    volume = read_volume(path)
     values = volume.on(Grid(shape, np.frombuffer(affine).reshape(4, 4)))
     return values, np.unique(volume.values[volume.values != 0])
 
@@ -119,7 +141,7 @@ def _parse_region(name: str, definition: str) -> Region:
     if definition.lower() in FREESURFER_LABELS:
         return Region(name, definition, labels=FREESURFER_LABELS[definition.lower()])
     kind, _, listed = definition.partition(":")
-    image = re.fullmatch(r"(.+\.(?:nii|nii\.gz|mgz|img|hdr))(?::(threshold|labels)=(.+))?", definition)
+    image = IMAGE.fullmatch(definition)
     try:
         if kind == "freesurfer":
             return Region(name, definition, labels=tuple(map(int, listed.split(","))))
@@ -131,7 +153,7 @@ def _parse_region(name: str, definition: str) -> Region:
             path, option, value = image.groups()
             threshold = float(value) if option == "threshold" else None
             labels = tuple(map(int, value.split(","))) if option == "labels" else ()
-            return Region(name, definition, str(Path(path).expanduser().absolute()), threshold, labels)
+            return Region(name, definition, path, threshold, labels)
     except ValueError:
         pass
     raise InputError(f"ROI {name}: cannot read {definition!r}. Give {FORMS}.")

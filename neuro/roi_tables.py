@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from neuro.contrasts import SUFFIXES, Contrast
-from neuro.design import Scan
-from neuro.first_level import FixedEffects, SessionEffect, over_sessions, run_designs
+from neuro.design import Scan, run_designs
+from neuro.first_level import FixedEffects, SessionEffect, over_sessions
 from neuro.modulators import build_regressors
 from neuro.settings import GlmSettings
 

@@ -19,7 +19,7 @@ ROI_RADIUS_MM = 8.5
 BASELINE = 4000
 # Noise, in % signal change.
 VOXEL_NOISE, SHARED_NOISE, AUTOCORRELATION, DRIFT, SPIKE = 0.9, 0.25, 0.4, 1.0, 3.0
-PARTICIPANT_SD, ACCURACY_SLOPE = 0.04, 0.06
+PARTICIPANT_SD, ACCURACY_SLOPE = 0.04, 0.08
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ SITES = {
     "hippocampus": _Site((24, -24, -12), 0.05, 0.05, 0.30, 0.15, True, 0.6, 0.3),
     "amygdala": _Site((24, 0, -12), 0.05, 0.05, 0.25, stimulus_code=0.6),
     "entorhinal": _Site((18, -12, -30), 0.05, 0.05, 0.05, 0.15),
-    "control": _Site((12, 18, -6)),
+    "control": _Site((12, 18, -36)),
 }
 SIMULATED_ROIS = tuple(SITES)
 # Every ROI but the control also responds to the events themselves, and to how they turned out.

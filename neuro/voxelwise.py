@@ -37,13 +37,16 @@ def read_smoothed(bold: Path, voxels: np.ndarray, fwhm: float) -> np.ndarray:
     nx, ny, nz = grid.shape
     series = np.empty((image.shape[3], len(voxels)), np.float32)
     lowest, highest = np.full(grid.size, np.inf, np.float32), np.full(grid.size, -np.inf, np.float32)
-    for time, volume in enumerate(volume for block in stream_volumes(bold) for volume in block):
-        np.minimum(lowest, volume, out=lowest)
-        np.maximum(highest, volume, out=highest)
-        if not np.isfinite(volume.sum()):
-            volume = np.nan_to_num(volume, posinf=0, neginf=0)
-        smoothed = along_y @ (along_z @ volume.reshape(nz, -1)).reshape(-1, ny, nx)
-        (smoothed.reshape(-1, nx) @ along_x.T).take(in_box, out=series[time], mode="clip")
+    filled = 0
+    for block in stream_volumes(bold):
+        np.minimum(lowest, block.min(0), out=lowest)
+        np.maximum(highest, block.max(0), out=highest)
+        if not np.isfinite(block.sum()):
+            block = np.nan_to_num(block, posinf=0, neginf=0)
+        smoothed = along_y @ (along_z @ block.reshape(-1, nz, ny * nx)).reshape(-1, ny, nx)
+        box = (smoothed.reshape(-1, nx) @ along_x.T).reshape(len(block), -1)
+        box.take(in_box, axis=1, out=series[filled : filled + len(block)], mode="clip")
+        filled += len(block)
     series[:, ~varies(np.array([lowest[voxels], highest[voxels]]))] = np.nan
     if np.count_nonzero(series.mean(0) < 1) > len(voxels) / 2:
         raise centred_error(bold)

@@ -6,10 +6,9 @@ from gsr_app.sections.regressors import COLLINEARITY
 from gsr_app.sections.section import Plot, Section, Table
 from gsr_app.workflows.glm_result import CORRECTIONS, GlmResult, load_glm
 from neuro.collinearity import summarise_collinearity
-from neuro.contrasts import NOVELTY_CONTROLLED
 from neuro.group import ALPHA
+from neuro.modulators import NOVELTY_CONTROLLED
 
-MOST_MAPS = 4
 CITATIONS = (
     "Esteban et al. (2019). fMRIPrep: a robust preprocessing pipeline for functional MRI. Nature Methods 16, 111-116.",
 )
@@ -39,9 +38,12 @@ def sections(directory: Path) -> list[Section]:
         parts.append(Section(f"Brain and behaviour{mark}", content))
     if result.maps:
         parts.append(Section(f"Whole brain{mark}", _map_content(result), methods=_map_methods(result)))
-    if "robustness" in result.tables and result.headline_contrasts:
+    if "robustness" in result.tables and result.robustness["t"].notna().any():
         table = result.robustness
-        null = table[table["null_mean"].notna() & table["contrast"].isin(result.headline_contrasts)]
+        null = table[
+            table["null_mean"].notna()
+            & table["contrast"].isin([*result.settings.modulators, *result.headline_contrasts])
+        ]
         content = [
             Plot(
                 "robustness", "Each row changes one thing. robustness.tsv has every contrast.", result.plot_robustness()
@@ -56,7 +58,7 @@ def sections(directory: Path) -> list[Section]:
 
 
 def _roi_content(result: GlmResult) -> Content:
-    if not (names := result.headline_contrasts):
+    if not (names := result.headline_contrasts) or "roi_contrasts" not in result.tables:
         return []
     tests = result.roi_contrasts
     shown = tests[tests["contrast"].isin([*names, *(name + NOVELTY_CONTROLLED for name in names)])]
@@ -75,7 +77,8 @@ def _map_content(result: GlmResult) -> Content:
     kept = result.clusters[result.clusters["p_corrected"] < ALPHA]
     plots = [
         Plot(f"map_{index + 1}", "Clusters that survive whole-brain correction.", result.plot_map(name))
-        for index, name in enumerate(list(result.maps)[:MOST_MAPS])
+        for index, name in enumerate(result.headline_contrasts)
+        if name in result.maps
     ]
     return [*plots, Table("Clusters with corrected p below 0.05; clusters.tsv has all.", kept.drop(columns="volume"))]
 

@@ -80,7 +80,7 @@ def glm(
         outcomes = dict(run_tasks(analyse_participant, tasks, jobs=jobs, description="GLMs", threads=True))
         results, failures = split_failures(_on_one_grid(outcomes))
         left_out = [*source.left_out, *pairing.unmatched]
-        left_out += [(who, *entry) for who, each in results.items() for entry in each.left_out]
+        left_out += [(who, run, why) for who, each in results.items() for run, why in each.left_out]
         results = {who: each for who, each in results.items() if each.scans}
         if not results:
             reasons = some_of([f"{item} ({reason})" for _, item, reason in left_out[::-1]])

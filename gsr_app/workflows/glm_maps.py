@@ -11,7 +11,6 @@ from gsr_app.workflows.design_tables import some_of
 from gsr_app.workflows.glm_result import MAP_STATISTICS, GlmResult, map_file
 from neuro.contrasts import plan_contrasts
 from neuro.exports.text import file_labels
-from neuro.group import ALPHA
 from neuro.group_maps import map_contrast, shared_rois, stack_contrast
 from neuro.images import encode_image
 from neuro.participant import ParticipantGlm
@@ -78,8 +77,7 @@ def add_maps(
     result = replace(
         result, tables={**result.tables, "clusters": clusters}, maps=maps, warnings=warnings, failures=failures
     )
-    found = clusters.loc[(clusters["p_corrected"] < ALPHA) & (clusters["search"] == "whole_brain"), "contrast"]
-    if out.path:
-        for name, label in file_labels([next(iter(maps)), *found]).items():
+    for name, label in file_labels(result.headline_contrasts).items():
+        if out.path and name in maps:
             out.write_figure(f"figures/map_{label}", result.plot_map(name))
     return result

@@ -11,11 +11,11 @@ import pandas as pd
 from data_schemas import InputError, Output, read_description, read_result_table
 from gsr_app.workflows.design_tables import DESIGN_TABLES, PARTICIPANT, some_of, write_tables
 from neuro.brain_behaviour import CORRELATION_COLUMNS, POINT_COLUMNS, detectable_correlation
-from neuro.contrasts import GENERALIZATION, NOVELTY_CONTROLLED, PAPER_CONTRASTS, TREND, plan_contrasts
+from neuro.contrasts import GENERALIZATION, PAPER_CONTRASTS, TREND, plan_contrasts
 from neuro.exports.text import file_labels
 from neuro.group import ALPHA, CLUSTER_COLUMNS, CONTRAST_COLUMNS, DOMINANCE_COLUMNS
 from neuro.images import open_image
-from neuro.modulators import SCALING
+from neuro.modulators import NOVELTY_CONTROLLED, SCALING
 from neuro.settings import GlmSettings
 
 if TYPE_CHECKING:
@@ -108,8 +108,8 @@ class GlmResult:
 
     @property
     def headline_contrasts(self) -> list[str]:
-        """The paper's four tests where there are such, and otherwise the first few of the design."""
-        tested = list(self.roi_contrasts["contrast"].unique()) if "roi_contrasts" in self.tables else []
+        """The paper's four tests and the user's own, or without either the first few of the design."""
+        tested = list(self.roi_contrasts["contrast"].unique() if "roi_contrasts" in self.tables else self.maps)
         paper = [name + suffix for suffix in ("", TREND) for name in PAPER_CONTRASTS if name + suffix in tested]
         own = [name for name in self.settings.contrasts if name in tested]
         return (paper + own or [name for name in tested if not name.endswith(NOVELTY_CONTROLLED)])[:8]
@@ -203,7 +203,7 @@ class GlmResult:
 
     def __repr__(self) -> str:
         lines = ["Simulated data. " * self.simulated + self.design]
-        if names := self.headline_contrasts:
+        if (names := self.headline_contrasts) and "roi_contrasts" in self.tables:
             shown = self.roi_contrasts[self.roi_contrasts["contrast"].isin(names)].drop(columns="df")
             lines.append(shown.to_string(index=False, float_format="{:.3g}".format, na_rep="n/a", max_rows=60))
             lines.append(

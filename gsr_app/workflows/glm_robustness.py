@@ -10,8 +10,9 @@ import gsr
 import gsr_app
 from data_schemas import Failure, InputError, Output, run_tasks, stream
 from gsr_app.workflows.design_tables import some_of
+from gsr_app.workflows.fit_people import with_outputs
 from gsr_app.workflows.glm_result import TABLES, GlmResult
-from gsr_app.workflows.model_events import ModelEvents, default_modulators, parameter_values, run_model, with_columns
+from gsr_app.workflows.model_events import ModelEvents, default_modulators, parameter_values, run_model
 from neuro.borrowed import borrow, borrowed_null, choose_donors
 from neuro.contrasts import GENERALIZATION, plan_contrasts
 from neuro.design import Scan
@@ -50,7 +51,7 @@ def add_robustness(
             trials = source.trials[who]
             for variant in variants:
                 if variant.columns is None or who in variant.columns:
-                    own = trials if variant.columns is None else with_columns(trials, variant.columns[who])
+                    own = trials if variant.columns is None else with_outputs(trials, variant.columns[who])
                     yield (variant.name, who), ([own], each.scans, each.series, variant.settings, out)
             borrowed = [borrow(trials, source.trials[donor], tested) for donor in donors[who]]
             yield (NULL, who), (borrowed, each.scans, each.series, settings, out)

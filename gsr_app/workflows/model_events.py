@@ -10,7 +10,9 @@ import pandas as pd
 
 import gsr
 from data_schemas import InputError, is_output, read_description, read_section, read_user_table, validate_settings
+from gsr_app.workflows.fit_people import with_outputs
 from gsr_app.workflows.fit_result import Fit, load_fit
+from neuro.regions import anchored
 from neuro.settings import GlmSettings
 
 if TYPE_CHECKING:
@@ -67,12 +69,13 @@ def glm_settings(config: Path | str | None, options: Mapping[str, Any]) -> GlmSe
     for name in ("modulators", "stimulus_modulators", "controls", "confounds"):
         if isinstance(given.get(name), str):
             given[name] = [given[name]]
-    if "rois" in given:
-        rois = given["rois"] if isinstance(given["rois"], Mapping) else {name: name for name in given["rois"]}
-        given["rois"] = {name: str(definition) for name, definition in rois.items()}
-    if "atlas" in given:
-        given["atlas"] = str(given["atlas"])
-    return validate_settings(GlmSettings, read_section(config, "glm") | given, f"{config or 'The options'} for the GLM")
+    values = read_section(config, "glm") | given
+    if isinstance(rois := values.get("rois"), Mapping | list | tuple | str):
+        rois = rois if isinstance(rois, Mapping) else {name: name for name in np.atleast_1d(rois).tolist()}
+        values["rois"] = {name: anchored(str(definition)) for name, definition in rois.items()}
+    if "atlas" in values:
+        values["atlas"] = anchored(str(values["atlas"]))
+    return validate_settings(GlmSettings, values, f"{config or 'The options'} for the GLM")
 
 
 def model_events(
@@ -120,11 +123,6 @@ def run_model(model: "Model", values: Values, people: Mapping[str, "Trials"]) ->
     }
 
 
-def with_columns(trials: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
-    """A trial table with these columns of the same rows, which replace any of the same name."""
-    return pd.concat([trials.drop(columns=columns.columns, errors="ignore"), columns.set_axis(trials.index)], axis=1)
-
-
 def _from_fit(fit: Fit, settings: GlmSettings) -> ModelEvents:
     name = settings.model or ("gsr" if "gsr" in fit.models or len(fit.models) > 1 else next(iter(fit.models)))
     if name not in fit.models:
@@ -140,7 +138,7 @@ def _from_fit(fit: Fit, settings: GlmSettings) -> ModelEvents:
     people = {who: gsr.encode(fit.study, who, table) for who, table in trials.items()}
     outputs = run_model(model, parameter_values(fit, name, parameters, people), people)
     unfitted = [(who, "every run", f"the model {name} has no fit") for who in trials if who not in outputs]
-    joined = {participant: with_columns(trials[participant], each) for participant, each in outputs.items()}
+    joined = {participant: with_outputs(trials[participant], each) for participant, each in outputs.items()}
     return ModelEvents(name, joined, settings, fit, unfitted)
 
 

@@ -84,7 +84,10 @@ def _write_participant(
         out.write_json(f"{placed}_desc-preproc_bold.json", sidecar)
         _write(out, f"{placed}_desc-brain_mask.nii.gz", mask)
         _write(out, f"{placed}_desc-aparcaseg_dseg.nii.gz", labels)
-        out.write_table(f"{stem}_desc-confounds_timeseries.tsv", confounds.round(7))
+        rows = ("\t".join(["%.7g"] * confounds.shape[1]) + "\n") * len(confounds) % tuple(confounds.to_numpy().flat)
+        out.write_text(
+            f"{stem}_desc-confounds_timeseries.tsv", "\t".join(confounds) + "\n" + rows.replace("nan", "n/a")
+        )
     return truth.assign(participant_id=regressors.participant_id)
 
 

@@ -10,10 +10,9 @@ import pandas as pd
 from neuro.acquisition import check_repetition_time, raw_metadata, read_acquisition
 from neuro.collinearity import diagnose, planned_scan
 from neuro.contrasts import plan_contrasts
-from neuro.design import Scan
+from neuro.design import Scan, run_designs
 from neuro.exports.formats import manifest_entry
 from neuro.exports.text import Writer
-from neuro.first_level import run_designs
 from neuro.fmriprep import RunFiles
 from neuro.modulators import Regressors, RunRegressors, build_regressors
 from neuro.participant import Analysis

@@ -105,6 +105,7 @@ def test_instances_within_one_run_get_their_own_columns(make_trials, settings):
         ("feedback_onset", 1.0, "before onset"),
         ("duration", np.nan, "duration is missing"),
         ("onset", 45000.0, "milliseconds"),
+        ("duration", 500.0, "milliseconds"),
         ("pe_local", np.inf, "pe_local is infinite"),
     ],
 )

@@ -84,7 +84,7 @@ def test_every_export_rebuilds_the_design(export, make_trials, settings, nilearn
     regressors, manifest = export(format, trials, controls=["correct", "reward", "response_time"])
     for run in regressors.runs:
         design, columns = (
-            build_design(run, Scan(3000, 0.1), settings),
+            build_design(run, SCAN, settings),
             globals()[f"read_{format}"](tmp_path / "out", run.source, manifest),
         )
         assert set(columns) == {name for name, _ in design.task} == set(manifest["runs"][run.source]["regressors"])

@@ -15,7 +15,7 @@ from gsr_app.sections.section import Plot
 @pytest.fixture(scope="module")
 def result(study, tmp_path_factory):
     rois = {name: study.truth / f"{name}_mask.nii.gz" for name in neuro.SIMULATED_ROIS}
-    options = {"whole_brain": True, "single_trial": True, "robustness": True, "null_donors": 3, "permutations": 500}
+    options = {"whole_brain": True, "single_trial": True, "robustness": True, "null_donors": 4, "permutations": 500}
     out = tmp_path_factory.mktemp("glm") / "out"
     return gsr_app.glm(study.fit, out, fmriprep=study.fmriprep, rois=rois, jobs=1, **options)
 
@@ -43,13 +43,15 @@ def test_clusters_lie_in_the_planted_rois(study, result):
     clusters = result.clusters.query("contrast == 'generalization_vs_local' and p_corrected < 0.05")
     for search in ("whole_brain", "small_volume"):
         named = ", ".join(clusters.loc[clusters["search"] == search, "roi"].dropna())
-        assert all(roi in named for roi in ("ofc", "hippocampus", "amygdala"))
+        assert all(roi in named for roi in ("ofc", "hippocampus", "amygdala")) and "control" not in named
     stem = result.directory / "group/group_contrast-generalization_vs_local_stat"
     t, p, small = (nib.load(f"{stem}-{name}_statmap.nii.gz") for name in ("t", "p", "pSmallVolume"))
     peak = clusters.iloc[0]
     voxel = tuple(np.rint(np.linalg.solve(t.affine, [*peak[["x", "y", "z"]], 1])[:3]).astype(int))
     assert (t.get_fdata()[voxel], p.get_fdata()[voxel]) == pytest.approx((peak["peak_t"], peak["p_corrected"]))
-    inside = sum(nib.load(path).get_fdata() for path in study.truth.glob("*_mask.nii.gz")) > 0
+    overlaps = sum(nib.load(path).get_fdata() for path in study.truth.glob("*_mask.nii.gz"))
+    inside = overlaps > 0
+    assert overlaps.max() == 1
     assert (small.get_fdata()[~inside] == 1).all() and (small.get_fdata()[inside] < 0.05).any()
     assert (result.directory / "figures/map_generalization_vs_local.png").exists()
 
@@ -75,7 +77,8 @@ def test_robustness_covers_each_kind_of_doubt(result):
     assert changed.round(6).is_unique and len(changed) == 8
     null = table.loc["null: others' prediction errors"]
     assert null["effect"] == pytest.approx(table.loc["as analysed", "effect"])
-    assert null["null_mean"] < null["effect"] and null["p"] < 0.05
+    alone = result.robustness.dropna(subset="null_mean").query("contrast == 'pe_generalization'").set_index("roi")
+    assert alone.loc["ofc", "p_corrected"] < 0.05 < alone.loc["control", "p_corrected"]
     assert "delta:pe_reward" in set(result.robustness["contrast"])
 
 

@@ -98,7 +98,7 @@ def test_an_empty_roi_is_not_available_and_odd_names_stay_text(small, run_gsr, t
     odd = r"../$\bad{<b>$"
     rois = ("--roi", f"far={tmp_path / 'far.nii'}", "--roi", f"{odd}=sphere:24,0,-12,9", "--roi", "ofc-left")
     code, printed = run_gsr("glm", small.fit, tmp_path / "out", "--fmriprep", small.fmriprep, *rois)
-    assert code == 0 and "far.nii) is empty" in printed
+    assert code == 0 and "far.nii) is empty" in printed and "far.nii has other voxels than the BOLD" in printed
     effects = table(tmp_path / "out", "roi_effects").groupby("roi")["effect"]
     assert effects.count().to_dict() == {"far": 0, odd: effects.size()[odd], "ofc-left": effects.size()[odd]}
     assert sorted(path.name for path in tmp_path.iterdir()) == ["far.nii", "out"]
@@ -140,3 +140,32 @@ def test_a_cluster_gives_the_same_numbers(small, scans, tmp_path):
     local = gsr_app.glm(small.fit, fmriprep=small.fmriprep, jobs=1, **options)
     pd.testing.assert_frame_equal(remote.roi_contrasts, local.roi_contrasts, check_exact=True)
     np.testing.assert_array_equal(remote.maps["pe_local"]["t"].dataobj, local.maps["pe_local"]["t"].dataobj)
+
+
+def test_one_participant_with_one_session_gets_effects_but_no_tests(small, tmp_path):
+    events = gsr_app.load_fit(small.fit).events().query("participant_id == 'sub-01' and instance == 1")
+    result = gsr_app.glm(events, tmp_path / "out", fmriprep=small.fmriprep, whole_brain=True, robustness=True)
+    assert "pe_generalization" not in set(result.roi_effects["regressor"])
+    assert result.roi_contrasts["effect"].notna().all() and result.roi_contrasts["p"].isna().all()
+    assert "No run has all the regressors of generalization_vs_local" in str(result)
+    assert "Group tests need two participants" in " ".join(sections(tmp_path / "out")[0].warnings)
+
+
+def test_without_freesurfer_the_whole_brain_still_runs(small, scans, run_gsr, tmp_path):
+    for path in scans.rglob("*aparcaseg*"):
+        path.unlink()
+    code, printed = run_gsr("glm", small.fit, tmp_path / "out", "--fmriprep", scans)
+    assert code == 2 and "needs FreeSurfer to have run" in printed
+    result = gsr_app.glm(small.fit, fmriprep=scans, whole_brain=True, modulators=["pe_local"])
+    assert set(result.maps["pe_local"]) == {"effect", "t", "p", "mask"} and "no small-volume" in str(result)
+
+
+def test_instances_that_are_blocks_of_a_run_are_sessions(small, tmp_path):
+    events = gsr_app.load_fit(small.fit).events().query("instance == 2 and run == '1'")
+    events = events.assign(instance=1 + events.groupby("source").cumcount() // 16)
+    result = gsr_app.glm(events, tmp_path / "out", fmriprep=small.fmriprep, single_trial=True)
+    assert set(result.roi_effects["session"]) == {1, 2}
+    assert result.roi_contrasts.query("contrast == 'generalization_vs_local_trend'")["df"].tolist() == [2] * 4
+    for format in ("afni", "spm", "fsl"):
+        files = gsr_app.regressors(events, format=format).manifest["participants"]["sub-01"]["files"]
+        assert len({file["file"] for file in files}) == len(files)
