@@ -10,7 +10,7 @@ from gsr import Likelihood
 
 from .laplace import laplace_evidence
 from .profile import is_unconstrained, profile_intervals
-from .search import plan_search, polish, search
+from .search import plan_search, polish_distinct, search
 from .surface import PointMethod, Surface, log_prior, unconstrained
 
 _BOUND_MARGIN = 1e-4  # As a share of the parameter's range.
@@ -104,18 +104,16 @@ def fit_point(
     surface = Surface(likelihood, method)
     given = np.array([[start.get(p.name, np.nan) for p in parameters] for start in (*starts, {})])
     given = np.where(np.isnan(given), [p.typical for p in parameters], given).clip(surface.low, surface.high)
-    plan = plan_search(int((~surface.profiled).sum()), effort)
+    plan = plan_search(int((~surface.profiled).sum()), effort, smooth=likelihood.model.smooth)
     leaders, reached = search(surface, surface.to_cube(given), plan, rng)
     if not np.isfinite(reached).any():
         raise InputError("No parameter values that were tried give these choices any probability.")
     if likelihood.model.smooth:
-        reached = np.array([polish(surface, leader) for leader in leaders])
-    intervals = profile_intervals(surface, max(2, round(6 * effort)), rng)
-    if likelihood.model.smooth:
-        polish(surface, surface.near_top(0)[0])
+        reached = polish_distinct(surface, leaders, reached)
+    intervals = profile_intervals(surface, max(5, round(5 * effort)), rng)
 
     # The starts compete as given, because the cube holds them only to round-off, which some learners amplify.
-    finalists = np.concatenate([surface.to_natural(surface.near_top(0)[:1]), given])
+    finalists = np.concatenate([surface.to_natural(surface.ranked()[0][:1]), given])
     log_likelihoods = likelihood(finalists)
     x = unconstrained(parameters, finalists)
     log_priors = log_prior(parameters, x) if method == "map" else np.zeros(len(finalists))

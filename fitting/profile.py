@@ -7,28 +7,37 @@ import numpy as np
 from .surface import Surface, unconstrained
 
 DROP = 1.92  # Half the 95% point of chi-squared with one degree of freedom.
+_NEAR, _ALMOST_INSIDE = 2, 1.15  # In multiples of DROP.
+_LONGEST_STRETCH = 1.5
 _UNCONSTRAINED_SHARE = 0.8
 
 
 def profile_intervals(surface: Surface, rounds: int, rng: np.random.Generator) -> np.ndarray:
     """The 95% profile interval of each parameter, (2, d), on the natural scale.
 
-    These are the extremes of the region within `DROP` of the top, which each round pushes outwards along the
-    region's own shape. They are found from the inside, so too few rounds leave them short.
+    These are the extremes of the region within `DROP` of the top. Each round breeds from the points that would reach
+    furthest if moved, along their ray from the top, onto that region's edge. Too few rounds leave an interval short.
     """
     dimensions = len(surface.parameters)
-    tries = 64 // (2 * dimensions) or 1
-    axis = np.tile(np.arange(dimensions), 2).repeat(tries)
-    bound = np.repeat([0.0, 1.0], dimensions * tries)
-    row = np.arange(len(axis))
-    for _ in range(rounds):
-        region = surface.near_top(DROP)
-        edges = region[np.concatenate([region.argmin(axis=0), region.argmax(axis=0)]).repeat(tries)]
-        others = region[rng.integers(len(region), size=(2, len(axis)))]
-        proposals = edges + rng.random((len(axis), 1)) ** 2 * (edges - others[0]) + 0.2 * (others[1] - others[0])
-        proposals[row, axis] += rng.random(len(axis)) ** 4 * (bound - proposals[row, axis])
-        surface.score(proposals.clip(0, 1))
-    region = surface.near_top(DROP)
+    outwards = np.concatenate([-np.eye(dimensions), np.eye(dimensions)])
+    shape = (len(outwards), max(2, 64 // len(outwards)))
+    for done in range(rounds + 1):
+        points, scores = surface.ranked()
+        near = scores >= scores[0] - _NEAR * DROP
+        points, drops = points[near], scores[0] - scores[near]
+        # Exact on a quadratic surface; elsewhere trusted over short distances only.
+        stretch = np.sqrt(DROP / np.maximum(drops, DROP / _LONGEST_STRETCH**2))
+        edge = (points[0] + (points - points[0]) * stretch[:, None]).clip(0, 1)
+        if done < rounds:
+            order = np.argsort(-outwards @ edge.T, axis=1, kind="stable")
+            ranks = (rng.random((3, *shape)) ** 2 * np.array([3, 12, 60])[:, None, None]).astype(int) % len(edge)
+            base, first, second = edge[order[np.arange(len(outwards))[:, None], ranks]]
+            push = rng.random((*shape, 1)) ** 4 * outwards[:, None] * 0.3
+            proposals = (
+                base + rng.normal(0.2, 0.6, (*shape, 1)) * (first - second) + push * (rng.random((*shape, 1)) < 0.4)
+            )
+            surface.score(proposals.reshape(-1, dimensions).clip(0, 1))
+    region = np.where((drops <= DROP)[:, None], points, edge)[drops <= _ALMOST_INSIDE * DROP]
     return surface.to_natural(np.stack([region.min(axis=0), region.max(axis=0)]))
 
 

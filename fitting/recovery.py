@@ -88,7 +88,8 @@ _Fitted = Iterator[tuple[SimulatedLearners, int, _Fits | Failure]]
 
 
 def _fit_individuals(groups: Sequence[SimulatedLearners], refit: Refit, seed: int, jobs: int, out: Output) -> _Fitted:
-    learners = [(group, learner) for group in groups for learner in range(len(group.truths))]
+    # Groups take turns, so that an interrupted run holds the first learners of each.
+    learners = sorted(((each, i) for each in groups for i in range(len(each.truths))), key=lambda pair: pair[1])
     tasks = (((each, i), (each.model, each.choices(i, seed), i, refit, seed, out)) for each, i in learners)
     done = run_tasks(_fit_learner, tasks, jobs=jobs, description="recovering", total=len(learners))
     return ((group, learner, fits) for (group, learner), fits in done)

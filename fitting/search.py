@@ -10,6 +10,7 @@ BATCH = 32
 _ISLANDS, _ISLAND_SIZE = 4, 16
 _AGREED = 0.03  # Islands whose scores end this close have climbed one smooth hill.
 _SETTLED = 0.002
+_SAME_HILL = 0.15  # A distance in the cube.
 _CELLS = 8
 
 
@@ -24,13 +25,16 @@ class Plan:
     finalists: int
 
 
-def plan_search(dimensions: int, effort: float) -> Plan:
-    """A budget that grows with the dimensions searched, and in proportion to `effort`."""
+def plan_search(dimensions: int, effort: float, *, smooth: bool) -> Plan:
+    """A budget that grows with the dimensions searched, and in proportion to `effort`.
+
+    A smooth surface needs less, since gradients finish the climb.
+    """
     return Plan(
         scatter=BATCH * max(2, round(2 * dimensions * effort)),
         generations=max(2, round(3 * dimensions * effort**0.2)),
         fewest_rounds=max(1, round(2 * effort**0.9)),
-        most_rounds=max(1, round(7 * effort**0.8)),
+        most_rounds=max(1, round((3 if smooth else 7) * effort**0.8)),
         finalists=BATCH * max(1, round(effort**0.5)),
     )
 
@@ -98,8 +102,21 @@ def _evolve(
     return points, scores
 
 
-def polish(surface: Surface, start: np.ndarray) -> float:
-    """Climb a smooth surface from `start` to the top of its mode, and give the score there."""
+def polish_distinct(surface: Surface, leaders: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Climb a smooth surface from its best point, and from each leader that lies elsewhere; give their new scores."""
+    best = surface.ranked()[0][0]
+    starts, tops, reached = [best], [_climb(surface, best)], scores.copy()
+    for index in np.argsort(-scores):
+        distances = np.abs(np.array(starts) - leaders[index]).max(axis=1)
+        if distances.min() > _SAME_HILL:
+            starts.append(leaders[index])
+            tops.append(_climb(surface, leaders[index]))
+            distances = np.append(distances, 0)
+        reached[index] = tops[distances.argmin()]
+    return reached
+
+
+def _climb(surface: Surface, start: np.ndarray) -> float:
     from scipy.optimize import minimize
 
     dimensions = len(start)

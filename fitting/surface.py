@@ -69,11 +69,6 @@ class Surface:
         order = np.argsort(-scores, kind="stable")
         return points[order], scores[order]
 
-    def near_top(self, drop: float) -> np.ndarray:
-        """The points tried so far that score within `drop` of the best, best first."""
-        points, scores = self.ranked()
-        return points[scores >= scores[0] - drop]
-
     def _remember(self, points: np.ndarray, scores: np.ndarray) -> np.ndarray:
         self._points.append(points.copy())
         self._scores.append(scores.copy())

@@ -132,7 +132,7 @@ def _log_evidence(scores: pd.DataFrame, evidence: str) -> pd.Series:
         return -scores[evidence] / 2
     if evidence != "laplace":
         return scores["integrated"]
-    if len(missing := scores[scores["laplace_evidence"].isna()]):
+    if len(missing := scores[scores.reindex(columns=["laplace_evidence"]).isna().any(axis=1)]):
         label, model = missing.iloc[0][["participant_id", "model"]]
         raise InputError(
             f"{model} has no Laplace evidence for {label}: the model is not smooth, or the mode is no proper peak. "
