@@ -185,6 +185,8 @@ class Likelihood:
         values = np.empty((n_sets // WIDTH, *self.trials.offered.shape, WIDTH))
         try:
             compile_loop(self.learner)(self._line, records, memories, player, values, outputs, pictures)
+        except KeyError as error:
+            raise InputError(f"The model {self.model.name} reads p.{error.args[0]} but does not declare it.") from None
         except (NumbaError, IndexError, ValueError) as error:
             raise InputError(f"The model {self.model.name} could not be run: {error}") from error
         if (fields["beta_gain"] != 1).any():

@@ -1,7 +1,9 @@
 """`gsr fit`: fit models to a study, or add models to an earlier fit."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from hashlib import sha256
+from math import isnan
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ import data_schemas
 import gsr
 from data_schemas import InputError, Study, StudySettings, bids_label, validate_settings
 from fitting.bayes import BayesSettings
+from gsr_app.workflows.fit_notes import SIMULATED
 from gsr_app.workflows.fit_people import fit_people
 from gsr_app.workflows.fit_plan import FitSettings, ModelChoice, ModelSettings, Planned, has_work, plan_models
 from gsr_app.workflows.fit_result import RECORD, Fit, read_record, stored_model
@@ -66,6 +69,13 @@ def fit(
     study = data if isinstance(data, Study) else data_schemas.read_study(data, reading)
     choices = [models] if isinstance(models, str | type) else models or settings.models
     planned, notes = plan_models(choices, settings, options, study)
+    if (
+        study.root
+        and data_schemas.is_output(study.root)
+        and data_schemas.read_description(study.root).kind == "simulate"
+    ):
+        notes.append(SIMULATED)
+    study = replace(study, notes=tuple(dict.fromkeys([*study.notes, *notes])))
     to_fit = {each.model.name: has_work(each.model, study) for each in planned}
     method = "mle" if settings.method == "bayes" and not any(to_fit.values()) else settings.method
     hierarchical = method == "bayes"
@@ -77,7 +87,6 @@ def fit(
     seed = options.get("seed", settings.seed)
     earlier = {} if overwrite or out is None else _earlier_models(Path(out))
     entries = {each.model.name: _entry(each, study, earlier) for each in planned}
-    entries[planned[0].model.name]["notes"] += notes
     record = earlier | entries
     per_model = {name: entry["settings"] for name, entry in record.items()}
     table = {
@@ -134,6 +143,8 @@ def _entry(each: Planned, study: Study, earlier: Mapping[str, Any]) -> dict[str,
         "settings": each.settings.model_dump(mode="json"),
         "declared": [parameter.name for parameter in model.declared],
         "free": [parameter.name for parameter in model.parameters],
+        "fixed": {name: value for name, value in model.fixed.items() if not isnan(value)},
+        "priors": {parameter.name: (parameter.prior_mean, parameter.prior_sd) for parameter in model.parameters},
         "outputs": list(model.outputs),
         "notes": [],
         "warnings": [],

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from gsr_app.workflows.fit_result import Fit
 
 METHOD_NAMES = {"mle": "maximum likelihood", "map": "maximum a posteriori", "bayes": "hierarchical Bayes"}
+SIMULATED = "These data are simulated."
 _CONTROLS = ("sr-practice", "gsr-constant")
 
 
@@ -35,7 +36,7 @@ def fit_notes(fit: Fit) -> list[str]:
     notes = list(fit.study.notes)
     for name, entry in fit.record.items():
         rows = fit.estimates(name)
-        notes += [note if note.startswith("Left out") else f"{name}: {note}" for note in entry["notes"]]
+        notes += [f"{name}: {note}" for note in entry["notes"]]
         if idle := _counted({p: rows[p].isna().sum() for p in entry["free"]}, len(rows)):
             notes.append(f"{name}: n/a, since it cannot act on these data: {idle}.")
     return notes

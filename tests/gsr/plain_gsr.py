@@ -5,9 +5,10 @@ from itertools import permutations, product
 import numpy as np
 
 
-def shared_weights(sigma, weights):
+def sharing(sigma):
+    """The matrix that averages weights over tied components, and zeroes those of negligible ones."""
     tied = np.abs(sigma[:, None] - sigma) <= 1e-9 * sigma[0]
-    return np.where(sigma > 1e-6 * sigma[0], tied @ weights / tied.sum(axis=1), 0)
+    return tied * ((sigma > 1e-6 * sigma[0]) / tied.sum(axis=1))[:, None]
 
 
 def relabellings(n_stimuli, n_actions):
@@ -52,12 +53,13 @@ def plain_gsr(trials, alpha, gamma, omega_self, omega_prev, beta, lapse, rank=2,
                     mean = centred * m.mean(axis=0)
                     u, sigma, vt = np.linalg.svd(m - mean)
                     local = alpha * np.outer(a, b + gamma * b @ m - a @ m)
-                    to_self = mean + (u * (sigma * shared_weights(sigma, keep))) @ vt - m
+                    share = sharing(sigma)
+                    to_self = mean + (u * (sigma * (share @ keep))) @ vt - m
                     cross_context, generalization = omega_self * np.outer(a, a @ to_self), 0 * m
                     if spectrum is not None and matched:
                         generalization = omega_prev * (best_match(structure, m, orders) - m)
                     elif spectrum is not None:
-                        generalization = omega_prev * (mean + (u * shared_weights(sigma, spectrum)) @ vt - m)
+                        generalization = omega_prev * (mean + (u * (share @ spectrum)) @ vt - m)
                     table[t, 1:] = [np.linalg.norm(term) for term in (local, cross_context, generalization)]
                     m, updated = m + local + cross_context + generalization, True
                 a = b
@@ -65,5 +67,5 @@ def plain_gsr(trials, alpha, gamma, omega_self, omega_prev, beta, lapse, rank=2,
         if updated:
             mean = centred * m.mean(axis=0)
             u, sigma, vt = np.linalg.svd(m - mean)
-            remembered, structure = sigma[:rank], mean + (u * (sigma * shared_weights(sigma, keep))) @ vt
+            remembered, structure = sigma[:rank], mean + (u * (sigma * (sharing(sigma) @ keep))) @ vt
     return table, history

@@ -122,11 +122,11 @@ def test_history_holds_m_after_every_trial_and_the_terms_that_made_it():
 
 def test_learning_restarts_each_run_if_the_study_says_so():
     table = random_table(np.random.default_rng(0), [3], 2, 30)
-    twice = pd.concat([table.assign(run=1), table.assign(run=2)])
+    twice = pd.concat([table.assign(run=1), table.assign(run=2).head(25)])
     found = gsr.trialwise(
         gsr.get_model("gsr+sticky"), encoded(twice, StudySettings(carry_over_runs=False)), MEDIANS | {"kappa": 1}
     )
-    np.testing.assert_allclose(found[:30], found[30:], atol=1e-12)
+    np.testing.assert_allclose(found[:25], found[30:], atol=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,138 @@
+"""`gsr report`: one self-contained page for whatever a folder holds."""
+
+import os
+from base64 import b64encode
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from importlib import import_module
+from importlib.metadata import version
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import pandas as pd
+from jinja2 import Environment, PackageLoader
+from matplotlib.figure import Figure
+
+from data_schemas import InputError, Output, bids_label, is_output, read_description
+from data_schemas.output import SCRATCH
+from gsr_app.sections.section import Plot, Section, Table
+
+PAGE, FIGURES = "report.html", "report_figures"
+# Each has a module of its name in `gsr_app.sections`. This is their order on the page.
+_KINDS = ("simulate", "fit", "recovery", "regressors", "glm", "rnn", "geometry")
+_DEEPEST = 3
+_FOLD_ROWS, _MOST_ROWS = 24, 1000
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """The page, and what is on it. `failures` are the folders that it had to leave out."""
+
+    path: Path
+    sections: list[Section]
+    failures: dict[str, str]
+
+    def __repr__(self) -> str:
+        findings, warnings = (sum(len(getattr(s, kind)) for s in self.sections) for kind in ("findings", "warnings"))
+        return f"Wrote {self.path}, with {findings} findings, {warnings} warnings and {len(self.figures)} figures."
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        """Every figure, by the stem of its SVG file."""
+        return {item.name: item.figure for s in self.sections for item in s.content if isinstance(item, Plot)}
+
+
+def report(directory: Path | str) -> Report:
+    """Write `report.html` and its figures as SVG, for an output folder or a folder of them."""
+    root = Path(directory).resolve()
+    found = [(read_description(folder), folder) for folder in _output_folders(root)]
+    found = [(description, folder) for description, folder in found if description.kind in _KINDS]
+    if not found:
+        raise InputError(f"{directory} holds no results. Give the output folder of a gsr command, or its parent.")
+    kinds = [description.kind for description, _ in found]
+    sections, failures = [], {}
+    for description, folder in sorted(found, key=lambda pair: _KINDS.index(pair[0].kind)):
+        label = folder.relative_to(root).as_posix() if folder != root else root.name
+        try:
+            read_description(folder, description.kind)
+            built = import_module(f"gsr_app.sections.{description.kind}").sections(folder)
+        except InputError as error:
+            failures[label] = str(error)
+            continue
+        sections += [
+            _from_folder(section, label) if kinds.count(description.kind) > 1 else section for section in built
+        ]
+    if not sections:
+        raise InputError(next(iter(failures.values())))
+    if failures:
+        sections.append(Section("Left out of this report", list(failures.values()), warnings=list(failures.values())))
+
+    out = _destination(root)
+    template = Environment(loader=PackageLoader("gsr_app"), autoescape=True).get_template(PAGE)
+    page = template.render(
+        title=f"Report on {root.name}",
+        version=version("gsr-toolbox"),
+        simulated="simulate" in kinds,
+        sections=[vars(section) | {"content": [_shown(item, out) for item in section.content]} for section in sections],
+        methods=dict.fromkeys(section.methods for section in sections if section.methods),
+        citations=sorted({citation for section in sections for citation in section.citations}),
+    )
+    out.write_text(PAGE, page)
+    return Report(root / PAGE, sections, failures)
+
+
+def _output_folders(root: Path) -> Iterator[Path]:
+    for parent, children, _ in os.walk(root):
+        deep = len(Path(parent).relative_to(root).parts) >= _DEEPEST
+        children[:] = [] if deep else sorted(name for name in children if not name.startswith((".", "sub-")))
+        if is_output(Path(parent)):
+            yield Path(parent)
+
+
+def _destination(root: Path) -> Output:
+    """The folder may be a lab's own, with results inside it, so only an earlier report's files are replaced."""
+    out = Output(root)
+    ours = {name for name in out.files() if name == PAGE or name.startswith(f"{FIGURES}/")}
+    for file in (root / PAGE, *root.glob(f"{FIGURES}/*.svg")):
+        if file.exists() and file.relative_to(root).as_posix() not in ours:
+            raise InputError(f"{file} was not written by gsr, and is never overwritten. Move it away.")
+    (root / SCRATCH).mkdir(parents=True, exist_ok=True)
+    out.delete(ours - {PAGE})
+    return out
+
+
+def _from_folder(section: Section, label: str) -> Section:
+    """Tell apart the sections and figures of two folders of the same kind."""
+    content = [replace(i, name=f"{bids_label(label)}_{i.name}") if isinstance(i, Plot) else i for i in section.content]
+    return replace(section, title=f"{section.title} ({label})", content=content)
+
+
+def _shown(item: str | Plot | Table, out: Output) -> str | dict[str, Any]:
+    """An item as the template reads it. A figure is saved on the way."""
+    if isinstance(item, str):
+        return item
+    if isinstance(item, Plot):
+        image = BytesIO()
+        with matplotlib.rc_context({"svg.hashsalt": "gsr"}):
+            item.figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
+        out.write_text(f"{FIGURES}/{item.name}.svg", image.getvalue().decode())
+        return {"caption": item.caption, "image": b64encode(image.getvalue()).decode()}
+    frame, total = item.frame.head(_MOST_ROWS), len(item.frame)
+    return {
+        "caption": item.caption,
+        "header": list(frame.columns),
+        "numeric": [dtype.kind in "fiu" for dtype in frame.dtypes],
+        "rows": [[_cell(value) for value in row] for row in frame.itertuples(index=False)],
+        "folded": total > _FOLD_ROWS,
+        "extent": f"{total} rows" if total <= _MOST_ROWS else f"the first {_MOST_ROWS} of {total} rows",
+    }
+
+
+def _cell(value: object) -> str:
+    if pd.isna(value):
+        return "n/a"
+    if isinstance(value, float):
+        return f"{value:.3g}" if abs(value) < 100 else f"{value:.1f}".removesuffix(".0")
+    return str(value)
