@@ -155,7 +155,8 @@ def check(data: Data) -> list[Claim]:
         Claim(
             12, "4C", False, "Without mode 1 the hierarchical blocks vanish", "blocks vanish",
             "at t = 4, β2 and β3 fall by half, and β4 is the largest",
-            f"from {numbers(before, 3)} to {numbers(after, 3)}", (after[:2] <= before[:2] / 2).all() and after.argmax() == 2,
+            f"from {numbers(before, 3)} to {numbers(after, 3)}",
+            (after[:2] <= before[:2] / 2).all() and after.argmax() == 2,
         ),
         Claim(
             13, "4D", True, "Without mode 1, r1 shows only the last transition", "last transition only",
