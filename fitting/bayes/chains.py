@@ -40,7 +40,7 @@ class IndependentMetropolis(BlockedStep):
     """Metropolis with proposals that ignore the chain's state, so that thousands can be scored at once."""
 
     name = "independent_metropolis"
-    stats_dtypes_shapes: ClassVar = {"acceptance_rate": (np.float64, [])}
+    stats_dtypes_shapes: ClassVar[dict] = {"acceptance_rate": (np.float64, [])}
 
     def __init__(self, vars: list, *, batches: Iterator[Batch], steps: int, **unused: Any) -> None:
         self.vars, self.steps = vars, steps
@@ -135,6 +135,7 @@ def _sample(
             tune=warm_up,
             chains=chains,
             step=step,
+            nuts_sampler="pymc",
             initvals=initial,
             random_seed=int(rng.integers(2**62)),
             callback=count,

@@ -1,6 +1,6 @@
 """The participants of a fit as functions of their x, and the one way that work on them is spread and checkpointed."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -103,7 +103,7 @@ class Cohort:
     def __len__(self) -> int:
         return len(self.participants)
 
-    def each(self, function: Callable[..., Result], stage: str, *arguments: Sequence[object]) -> list[Result]:
+    def each(self, function: Callable[..., Result], stage: str, *arguments: Iterable[object]) -> list[Result]:
         """`function(participant, ...)` for everyone; each further argument has an element per participant."""
         tasks = {task[0].label: task for task in zip(self.participants, *arguments, strict=True)}
         results = dict(run_tasks(function, tasks, jobs=self.jobs, description=f"{self.name}: {stage}", threads=True))

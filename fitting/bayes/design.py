@@ -115,7 +115,7 @@ def build_design(
 
     dimensions: list[Dimension] = []
     coefficients: list[Coefficient] = []
-    subgroups = {}
+    subgroups: dict[str, tuple[int, np.ndarray]] = {}
     for parameter in parameters:
         terms = effects.get(parameter.name, [])
         effect_sd = settings.effect_sds.get(parameter.name, settings.effect_sd)

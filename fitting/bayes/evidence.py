@@ -18,7 +18,7 @@ COMPONENTS = 128
 
 
 def predictive_scores(cohort: Cohort, run: Run) -> tuple[pd.DataFrame, np.ndarray]:
-    """Each participant's scores given everyone else, and the share (participant, d) of x's variance that their data remove."""
+    """Each participant's scores given everyone else, and the share of each variance that their own data remove."""
     points, log_likelihood = run.chains.points, run.chains.marginals.log_likelihood.T
     log_weights, pareto_k = leave_out_weights(log_likelihood)
     # A noisy likelihood in the denominator would bias the weights, so only pools can be reweighted.

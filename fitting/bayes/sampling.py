@@ -49,6 +49,8 @@ class Run(NamedTuple):
 
 @dataclass(frozen=True)
 class Sampler:
+    """Chooses how to estimate the likelihood and which step to take, and repeats with more effort if it must."""
+
     cohort: Cohort
     group: GroupModel
     rng: np.random.Generator
@@ -61,14 +63,12 @@ class Sampler:
         for rounds in range(1, settings.max_rounds + 1):
             chains = self._chains(estimate, tuning, effort)
             group, participants = self._summaries(chains)
-            unmixed, coarse = (
-                mixing_faults(group, participants, chains.statistics, settings),
-                pool_faults(group, settings),
-            )
+            unmixed = mixing_faults(group, participants, chains.statistics, settings)
+            coarse = pool_faults(group, settings)
             if rounds == settings.max_rounds or not (unmixed or coarse):
                 break
             # Noise in the likelihood makes chains stick, so its precision and their length take turns to improve.
-            noisy = tuning.variances.mean() > SMOOTH_VARIANCE and rounds % 2 == 1
+            noisy = not _is_smooth(tuning) and rounds % 2 == 1
             if coarse or noisy:
                 estimate = estimate.refined(tuning.points, tuning.variances)
             if unmixed and not noisy:
@@ -83,29 +83,39 @@ class Sampler:
         Pools come first, since they are paid for once. They give way when they cannot grow dense enough, or when they
         are thin and the likelihoods so flat across a spread that two fresh draws will do.
         """
-        settings, n = self.group.settings, len(self.cohort)
-        start = proposal = GroupProposal.around(surrogate)
-        fresh, largest = Fresh(self.cohort, surrogate), max(LARGEST_POOL, 16 * settings.pool_ess)
+        start, fresh = GroupProposal.around(surrogate), Fresh(self.cohort, surrogate)
         points, variances = self._probe(start, pooled)
-        if variances.mean() < THIN_VARIANCE or self._probe(start, fresh)[1].mean() > FLAT_VARIANCE:
-            while variances.mean() >= THIN_VARIANCE and pooled.mean_size < largest / 4:
-                pooled = pooled.refined(points, variances)
-                points, variances = self._probe(start, pooled)
-            while variances.mean() < THIN_VARIANCE:
-                tuning, is_full = self._tuned(proposal, pooled), pooled.mean_size > largest / 2
-                dense = tuning.variances.sum() <= max(POOL_VARIANCE, 2 * n / settings.pool_ess)
-                if dense and (is_full or tuning.pool_error <= 0.75 * settings.max_pool_error):
-                    return pooled, tuning
-                if is_full:
-                    break
-                proposal, pooled = tuning.proposal, pooled.refined(tuning.points, tuning.variances)
+        if variances.mean() >= THIN_VARIANCE and self._probe(start, fresh)[1].mean() <= FLAT_VARIANCE:
+            return self._settled_fresh(start, fresh)
+        # Tuning on a thin pool would chase its spikes, so it first grows around the surrogate's posterior.
+        while variances.mean() >= THIN_VARIANCE:
+            if pooled.mean_size >= self._largest_pool / 4:
+                return self._settled_fresh(start, fresh)
+            pooled = pooled.refined(points, variances)
+            points, variances = self._probe(start, pooled)
 
+        settings, tuning = self.group.settings, self._tuned(start, pooled)
+        tolerance = max(POOL_VARIANCE, 2 * len(self.cohort) / settings.pool_ess)
+        while tuning.variances.sum() > tolerance or tuning.pool_error > 0.75 * settings.max_pool_error:
+            if pooled.mean_size > self._largest_pool / 2:
+                if tuning.variances.sum() > tolerance and not _is_smooth(tuning):
+                    return self._settled_fresh(tuning.proposal, fresh)
+                break
+            pooled = pooled.refined(tuning.points, tuning.variances)
+            tuning = self._tuned(tuning.proposal, pooled)
+        return pooled, tuning
+
+    def _settled_fresh(self, proposal: GroupProposal, fresh: Fresh) -> tuple[Fresh, Tuning]:
         while fresh.particles < MAX_PARTICLES:
             points, variances = self._probe(proposal, fresh)
-            if variances.sum() <= min(FRESH_VARIANCE, n * FLAT_VARIANCE):
+            if variances.sum() <= FRESH_VARIANCE and variances.mean() <= FLAT_VARIANCE:
                 break
             fresh = fresh.refined(points, variances)
         return fresh, self._tuned(proposal, fresh)
+
+    @property
+    def _largest_pool(self) -> int:
+        return max(LARGEST_POOL, 16 * self.group.settings.pool_ess)
 
     def _probe(self, proposal: GroupProposal, estimate: Pooled | Fresh) -> tuple[np.ndarray, np.ndarray]:
         """Some proposed points, and each participant's mean Monte Carlo variance at them."""
@@ -118,11 +128,10 @@ class Sampler:
     def _chains(self, estimate: Pooled | Fresh, tuning: Tuning, effort: int) -> Chains:
         choice = self.group.settings.sampler
         # NUTS needs a smooth likelihood, which only dense pools give.
-        smooth = tuning.variances.mean() <= SMOOTH_VARIANCE
         if isinstance(estimate, Pooled):
             if choice == "nuts":
                 return run_nuts(self.group, tuning, estimate, effort, self.rng)
-            if choice == "auto" and smooth and tuning.efficiency < NUTS_BELOW_EFFICIENCY * effort:
+            if choice == "auto" and _is_smooth(tuning) and tuning.efficiency < NUTS_BELOW_EFFICIENCY * effort:
                 return run_nuts(self.group, tuning, estimate, max(1, effort // 4), self.rng)
         steps = min(int(np.ceil(EFFECTIVE_PROPOSALS_PER_DRAW / tuning.efficiency)), MAX_STEPS_PER_DRAW)
         return run_metropolis(self.group, tuning.proposal, estimate, steps * effort, self.rng)
@@ -139,3 +148,7 @@ class Sampler:
         names = [dimension.name for dimension in design.dimensions]
         index = pd.MultiIndex.from_product([design.participant_ids, names], names=["participant_id", "parameter"])
         return group, summarise(values[:, acting].reshape(shape)).set_axis(index[acting.ravel()])
+
+
+def _is_smooth(tuning: Tuning) -> bool:
+    return bool(tuning.variances.mean() <= SMOOTH_VARIANCE)

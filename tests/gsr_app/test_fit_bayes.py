@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 import gsr
-from data_schemas import InputError, Output, open_output
+from data_schemas import InputError, Output, cluster, open_output
 from fitting import bayes
 from gsr_app.workflows.fit_bayes import check_bayes, fit_bayes, read_posteriors, write_posteriors
 
@@ -74,6 +74,14 @@ def test_posteriors_survive_storage_and_open_in_arviz(results, tmp_path):
             assert plot(tree).axes[0].get_title().startswith("alpha")
     opened = az.from_netcdf(tmp_path / "fit/posterior.nc", engine="h5netcdf")
     assert list(az.summary(opened, var_names=["omega_prev"]).index) == ["omega_prev"]
+
+
+def test_a_cluster_gives_the_same_numbers(study, models, results):
+    distributed = pytest.importorskip("distributed")
+    settings = bayes.BayesSettings(effects=["omega_self ~ session"], **SHORT)
+    with distributed.LocalCluster(n_workers=1, dashboard_address=None) as local, cluster(local.scheduler_address):
+        remote = fit_bayes(study, models["delta"], settings, Output(), seed=0, jobs=-1)
+    xr.testing.assert_identical(remote.posterior, results["delta"].posterior)
 
 
 def test_a_formula_must_name_a_parameter_of_some_model(study, models):

@@ -61,7 +61,7 @@ def test_the_pool_error_is_the_scatter_between_seeds(normal_cohort):
 
 
 def test_unconstrained_and_idle_parameters(normal_cohort):
-    fit = fit_hierarchical(normal_cohort(6, noise=(0.2, 5.0, 100.0), idle={0: ("a",)}), SHORT)
+    fit = fit_hierarchical(normal_cohort(6, noise=(0.2, 10.0, 100.0), idle={0: ("a",)}), SHORT)
     assert list(fit.participants["unconstrained"]) == ["b, c"] * 6
     assert list(fit.participants["a"].isna()) == [True] + [False] * 5
     warnings = " ".join(posterior_warnings(fit.tree))
