@@ -21,9 +21,7 @@ _GROUP_TEST = (
     "Groups were tested by sign flips of each member's distance from its own null mean, with bootstrap intervals over "
     "members; single systems by permuting conditions. P values are uncorrected."
 )
-_ABSTRACTION = (
-    "CCGP, parallelism and shattering dimensionality used linear support vector machines and condition means."
-)
+_ABSTRACTION = "Decoders were linear support vector machines."
 METHODS = {
     "context": (
         "ReLU networks were trained on trial streams played by the gSR. Their states after feedback were averaged by "

@@ -1,5 +1,6 @@
 """`gsr geometry`: the geometry of networks, successor representations and brain data, side by side."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -101,7 +102,11 @@ def _network_analyses(settings: GeometrySettings, has_source: bool) -> tuple[str
 
 
 def _fit_behind(glm: Path | str | None) -> Path | None:
-    recorded = glm and read_description(glm).settings.get("inputs", {}).get("fit")
+    if glm is None:
+        return None
+    from gsr_app.workflows.glm_result import SUMMARY
+
+    recorded = json.loads(Path(glm, SUMMARY).read_bytes())["inputs"]["fit"]
     return Path(recorded) if recorded and is_output(Path(recorded)) else None
 
 

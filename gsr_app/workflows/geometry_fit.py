@@ -36,13 +36,12 @@ def learning_geometry(run: GeometryRun, fit: Fit, names: list[str]) -> tuple[lis
     """Follow each model through every participant's trials. Gives the models as systems, and the task's variables."""
     findings, systems, courses = run.findings("learning"), [], []
     tables = {who: fit.study.trials_of(who) for who in fit.study.participant_ids}
-    variables = task_variables(pd.concat(map(_conditions, tables.values())))
+    people = {who: gsr.encode(fit.study, who, table) for who, table in tables.items()}
+    labels = {who: _conditions(table) for who, table in tables.items()}
+    variables = task_variables(pd.concat(labels.values(), ignore_index=True))
     for name in names:
-        values = parameter_values(fit, name, run.settings.parameters)
-        tasks = {
-            who: (fit.models[name], gsr.encode(fit.study, who, tables[who]), own, tables[who], run.out)
-            for who, own in values.items()
-        }
+        values = parameter_values(fit, name, run.settings.parameters, people)
+        tasks = {who: (fit.models[name], people[who], own, labels[who], run.out) for who, own in values.items()}
         followed = run.each(_follow, tasks, name)
         if not followed:
             continue
@@ -81,10 +80,10 @@ def _conditions(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _follow(
-    model: gsr.Model, trials: gsr.Trials, values: Mapping[str, float], table: pd.DataFrame, out: Output
+    model: gsr.Model, trials: gsr.Trials, values: Mapping[str, float], labels: pd.DataFrame, out: Output
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """One participant's measures on each trial, and points with the geometry of their rows of M by condition."""
-    labels = _conditions(table)
+    model = model.fix(**{name: value for name, value in values.items() if name in model.fixed})
 
     def compute() -> dict[str, np.ndarray]:
         measures, patterns = [], []

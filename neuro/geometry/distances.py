@@ -36,10 +36,21 @@ def rdm(
     units = data.values.shape[1]
     if metric in ("mahalanobis", "crossnobis"):
         noise = _Noise(units, covariance, residuals, dof)
-        matrix = (_crossnobis(data, noise) if metric == "crossnobis" else _mahalanobis(data, noise)) / units
+        as_they_are = np.ones((1, data.n_runs))
+        matrix = _crossnobis(data, noise, as_they_are)[0] if metric == "crossnobis" else _mahalanobis(data, noise)
     else:
         matrix = squareform(pdist(data.means(), metric)) / (units if metric == "sqeuclidean" else 1)
     return _labelled(matrix, data.labels)
+
+
+def flipped_crossnobis(
+    data: Patterns, draws: int, rng: np.random.Generator, residuals: ArrayLike | None, dof: float | None
+) -> np.ndarray:
+    """The crossnobis RDM, then `draws` more with random runs negated: what the noise alone could give."""
+    signs = np.vstack([np.ones(data.n_runs), rng.choice([-1.0, 1.0], (draws, data.n_runs))])
+    # A Σ from the patterns' own scatter would favour the signs that they came with.
+    covariance = "identity" if residuals is None else None
+    return _crossnobis(data, _Noise(data.values.shape[1], covariance, residuals, dof), signs)
 
 
 def category_rdm(categories: Mapping[str, Any] | pd.Series) -> pd.DataFrame:
@@ -113,10 +124,11 @@ def _pair_products(products: np.ndarray) -> np.ndarray:
 
 def _mahalanobis(data: Patterns, noise: _Noise) -> np.ndarray:
     means = data.means() - data.values.mean(axis=0)
-    return _pair_products(noise.weigh(means, data) @ means.T)
+    return _pair_products(noise.weigh(means, data) @ means.T) / means.shape[1]
 
 
-def _crossnobis(data: Patterns, noise: _Noise) -> np.ndarray:
+def _crossnobis(data: Patterns, noise: _Noise, signs: np.ndarray) -> np.ndarray:
+    """An RDM for each row of `signs`, by which the runs' differences are multiplied."""
     if data.n_runs < 2:
         raise InputError("Crossnobis needs at least two runs. Label each row's run, or choose another distance.")
     runs = [data.take(data.run == run) for run in range(data.n_runs)]
@@ -128,11 +140,11 @@ def _crossnobis(data: Patterns, noise: _Noise) -> np.ndarray:
         weighted = np.stack([noise.weigh(means[a], data.take(data.run != a)) for a in range(data.n_runs)])
     else:
         weighted = noise.weigh(np.vstack(means), data).reshape(means.shape)
-    total = np.zeros(has_pair.shape[1:])
+    total = np.zeros((len(signs), *has_pair.shape[1:]))
     for a in range(data.n_runs):
         products = _pair_products(weighted[a] @ means.swapaxes(1, 2)) * has_pair * has_pair[a]
-        total += np.delete(products, a, axis=0).sum(axis=0)
+        products[a] = 0
+        total += np.tensordot(signs[:, [a]] * signs, products, axes=1)
     shared = has_pair.sum(axis=0)
-    distances = total / np.where(shared > 1, shared * (shared - 1), np.nan)
-    np.fill_diagonal(distances, 0)
-    return distances
+    np.fill_diagonal(shared, 2)
+    return total / np.where(shared > 1, shared * (shared - 1), np.nan) / means.shape[2]

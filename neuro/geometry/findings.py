@@ -1,7 +1,7 @@
 """The tables of an analysis: measures of systems and of pairs of them, for the group and for each member."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from itertools import combinations
 from typing import Any
 
@@ -12,7 +12,7 @@ from data_schemas import stream
 
 from .abstract import pool_abstractions
 from .distances import category_rdm, rdm
-from .inference import Estimate, Tail, across_units, pool
+from .inference import Estimate, Tail, across_units, against_null, pool
 from .labelled import match_labels
 from .measures import PATTERN_MEASURES, RDM_MEASURES, tail_of, upper
 from .profiles import Profile, System
@@ -96,7 +96,8 @@ class Findings:
             if any(each is None for each in firsts + seconds):
                 estimates = [Estimate(reason=_NOT_EUCLIDEAN)] * len(pairs)
             elif len(pairs) == 1:
-                estimates = [compare_rdms(firsts[0], seconds[0], measure, **options, **self.resampling)]
+                estimate = compare_rdms(firsts[0], seconds[0], measure, **options, **self.resampling)
+                estimates = [_above_noise(estimate, *next(iter(pairs.values())), control)]
             else:
                 estimates = compare_each(firsts, seconds, measure, **options)
             found[name] = dict(zip(pairs, estimates, strict=True))
@@ -183,3 +184,21 @@ def _rdm_for(member: Profile, measure: str) -> pd.DataFrame | None:
     if measure == "procrustes" or (measure in PATTERN_MEASURES and member.squared is not None):
         return member.squared
     return member.rdm
+
+
+def _above_noise(estimate: Estimate, a: Profile, b: Profile, control: pd.DataFrame | None) -> Estimate:
+    """Correlated noise has a geometry of its own, which permuting conditions cannot tell from a signal's.
+
+    So a lone member's RDM must also lie further along the other RDM than it does with runs negated.
+    """
+    for own, other in ((a, b), (b, a)):
+        if own.flipped is not None and np.isfinite(estimate.p):
+            model = upper(other.rdm.to_numpy())
+            controls = [] if control is None else [upper(control.loc[own.rdm.index, own.rdm.index].to_numpy())]
+            known = np.column_stack([np.ones_like(model), *controls])
+            model = model - known @ np.linalg.lstsq(known, model)[0]
+            along = np.array([upper(each) @ model for each in own.flipped])
+            along /= np.abs(along).max() or 1
+            p = max(estimate.p, against_null(along[0], along[1:], "").p)
+            estimate = replace(estimate, p=p, test="condition permutations and run sign flips")
+    return estimate

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from .abstract import Abstraction, abstraction
 from .dichotomies import CONDITION_COUNTS
-from .distances import rdm
+from .distances import flipped_crossnobis, rdm
 from .inference import Estimate, Seed
 from .labelled import as_patterns, match_labels
 from .shape import participation_ratio, ultrametricity
@@ -25,13 +25,15 @@ class Profile:
     """One member's geometry.
 
     `rdm` is crossnobis where there are several runs, and otherwise the same as `squared`, the squared Euclidean RDM
-    of the condition means. That is None where correlated noise would bias it.
+    of the condition means. That is None where correlated noise would bias it, and a lone member then has
+    the RDMs of `flipped_crossnobis`.
     """
 
     rdm: pd.DataFrame
     squared: pd.DataFrame | None
     shape: Mapping[str, Estimate]
     abstraction: Abstraction | None = None
+    flipped: np.ndarray | None = None
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Plain arrays, for a checkpoint."""
@@ -40,7 +42,8 @@ class Profile:
             self.abstraction and astuple(self.abstraction)[1:],
         )
         matrices = np.array([each.to_numpy() for each in (self.rdm, self.squared) if each is not None])
-        return {"rdms": matrices, "text": np.array(json.dumps([list(self.rdm.index), *estimates]))}
+        arrays = {"rdms": matrices, "text": np.array(json.dumps([list(self.rdm.index), *estimates]))}
+        return arrays if self.flipped is None else arrays | {"flipped": self.flipped}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Profile":
@@ -49,7 +52,9 @@ class Profile:
         if splits:
             scores = {measure: [Estimate(*row) for row in rows] for measure, rows in splits[0].items()}
             splits = Abstraction(tuple(labels), scores, Estimate(*splits[1]), Estimate(*splits[2]))
-        return cls(distances, squared, {name: Estimate(*row) for name, row in shape.items()}, splits)
+        return cls(
+            distances, squared, {name: Estimate(*row) for name, row in shape.items()}, splits, arrays.get("flipped")
+        )
 
 
 def profile(
@@ -78,7 +83,10 @@ def profile(
     splits = None
     if dichotomies and len(data.labels) in CONDITION_COUNTS:
         splits = abstraction(data if trials is None else trials, seed=rng, **options)
-    return Profile(distances, None if data.correlated and data.n_runs > 1 else squared, shape, splits)
+    if not (data.correlated and data.n_runs > 1):
+        return Profile(distances, squared, shape, splits)
+    flipped = flipped_crossnobis(data, draws, rng, residuals, dof) if members == 1 else None
+    return Profile(distances, None, shape, splits, flipped)
 
 
 @dataclass(frozen=True)
@@ -102,6 +110,8 @@ class System:
 
     def mean(self) -> Profile:
         """The members' average RDMs, each over the members that have it."""
+        if len(self.members) == 1:
+            return next(iter(self.members.values()))
 
         def average(rdms: list[pd.DataFrame]) -> pd.DataFrame:
             return pd.concat(rdms).groupby(level=0, sort=False).mean()
