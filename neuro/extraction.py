@@ -58,16 +58,7 @@ class RoiReader:
 
     def means(self) -> dict[str, np.ndarray]:
         """`run0`, `run1`, ...: mean series of shape (volumes, ROIs), NaN for an empty ROI; and the voxel counts."""
-        arrays = {}
-        for run, (acquisition, layout) in enumerate(zip(self.acquisitions, self._layouts, strict=True)):
-            signal = np.load(self._file(run))
-            means = np.full((len(signal), len(self.regions)), np.nan)
-            for region, usable in enumerate(layout.usable):
-                if len(usable):
-                    means[:, region] = signal[:, usable].mean(1, dtype=float)
-            if (means.mean(0) < 1).any():
-                raise centred_error(acquisition.files.bold)
-            arrays[f"run{run}"] = means
+        arrays = {f"run{run}": self._run_means(run) for run in range(len(self.acquisitions))}
         counts = np.array([[list(map(len, layout.usable)), layout.sizes] for layout in self._layouts])
         worst = np.argmin(counts[:, 0] / np.maximum(counts[:, 1], 1), axis=0)
         usable, sizes = counts[worst, :, np.arange(len(self.regions))].T
@@ -111,6 +102,16 @@ class RoiReader:
         place[voxels[good]] = np.flatnonzero(good)
         usable = [places[places >= 0] for places in (place[region] for region in regions)]
         return _Layout(voxels, usable, list(map(len, regions)))
+
+    def _run_means(self, run: int) -> np.ndarray:
+        layout, signal = self._layouts[run], np.load(self._file(run))
+        means = np.full((len(signal), len(self.regions)), np.nan)
+        for region, usable in enumerate(layout.usable):
+            if len(usable):
+                means[:, region] = signal.take(usable, axis=1).mean(1, dtype=float)
+        if (means.mean(0) < 1).any():
+            raise centred_error(self.acquisitions[run].files.bold)
+        return means
 
     def _file(self, run: int) -> Path:
         return self.scratch / f"run{run}.npy"
