@@ -76,7 +76,8 @@ def _submit_slurm_jobs(text: str, stack: ExitStack) -> Any:
             "--cluster slurm: needs the cores and memory of one job, as in slurm:jobs=4,cores=8,memory=16GB"
         )
     # A process per core suits Python code, and a login node is no place for an open dashboard.
-    options = {"processes": options["cores"], "scheduler_options": {"dashboard_address": None}} | options
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    options = {"processes": options["cores"], "scheduler_options": scheduler} | options
     try:
         slurm = stack.enter_context(SLURMCluster(**options))
         slurm.scale(jobs=jobs)

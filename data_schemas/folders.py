@@ -158,7 +158,8 @@ def _undo_opening(out: Output, before: Mapping[str, bytes], existed: bool) -> No
     folder = Path(str(out.path))
     for name, content in before.items():
         out.write_text(name, content.decode())
-    if set(out.files()) <= {DESCRIPTION, SETTINGS} and not (folder / CHECKPOINTS).exists() and not before:
+    bare = {entry.name for entry in folder.iterdir()} <= {DESCRIPTION, SETTINGS, *_HARMLESS}
+    if bare and not (folder / CHECKPOINTS).exists() and not before:
         out.delete([DESCRIPTION, SETTINGS])
         shutil.rmtree(folder / WORKSPACE)
         if not existed:

@@ -1,12 +1,13 @@
 """Any table of a user's, however it was saved, as a DataFrame."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from .cells import NUMBER, Vocabulary, folded, is_missing
+from .cells import NUMBER, Vocabulary, is_missing
+from .columns import column_key
 from .decimals import NotANumber, parse_numbers
 from .errors import InputError
 from .sheets import Sheet, join_sheets, read_sheets
@@ -15,23 +16,30 @@ _LABELS = ("participant_id", "session", "run", "condition")
 
 
 def read_user_table(
-    path: Path | str | pd.DataFrame, text: Iterable[str] = _LABELS, numeric: bool = False
+    path: Path | str | pd.DataFrame,
+    text: Iterable[str] = _LABELS,
+    numeric: bool = False,
+    verbatim: Collection[str] = (),
 ) -> pd.DataFrame:
     """Read TSV, CSV or xlsx. Columns named in `text`, in any case, stay labels and take that spelling.
 
-    Other columns become floats if they hold only numbers; with `numeric`, a cell that is none is an error. Columns
-    without a name, such as row numbers, are dropped. `attrs["rows"]` holds each row's number in the file.
+    Those in `verbatim` also keep each cell's case and digits, and only a blank is missing there. Other columns become
+    floats if they hold only numbers; with `numeric`, a cell that is none is an error. Columns without a name, such as
+    row numbers, are dropped. `attrs["rows"]` holds each row's number in the file.
     """
     sheet = join_sheets(read_sheets(path if isinstance(path, pd.DataFrame) else Path(path)))
-    labels = {folded(name): name for name in text}
+    labels = {column_key(name): name for name in (*text, *verbatim)}
     columns = {}
     for index, given in enumerate(sheet.header):
-        name = labels.get(folded(given), given)
+        name = labels.get(column_key(given), given)
         if name in columns:
             raise InputError(f"{sheet.name} has two columns named {name!r}. Rename or remove one.")
-        if name:
-            as_text = name in labels.values()
-            columns[name] = _labels(sheet.column(index)) if as_text else typed_column(sheet, index, numeric)
+        if name in verbatim:
+            columns[name] = np.array([cell.strip() or np.nan for cell in sheet.column(index)], dtype=object)
+        elif name in labels.values():
+            columns[name] = _labels(sheet.column(index))
+        elif name:
+            columns[name] = typed_column(sheet, index, numeric)
     frame = pd.DataFrame(columns)
     frame.attrs["rows"] = tuple(sheet.rows.tolist())
     return frame

@@ -95,6 +95,14 @@ def test_a_failure_leaves_nothing_half_written(tmp_path):
         read_description(tmp_path, "fit")
 
 
+def test_an_output_made_of_other_outputs_stays_resumable(tmp_path):
+    with pytest.raises(KeyboardInterrupt), open_output(tmp_path, "demo"):
+        fill(tmp_path / "fit")
+        raise KeyboardInterrupt
+    fill(tmp_path, kind="demo")
+    assert read_description(tmp_path, "demo").finished
+
+
 def test_checkpoints_follow_content_and_survive_damage(tmp_path):
     calls = []
 

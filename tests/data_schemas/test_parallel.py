@@ -72,7 +72,9 @@ def test_a_dask_worker_killed_midway_changes_nothing():
     distributed = pytest.importorskip("distributed")
     expected, results = without_process(run(16, jobs=1)), []
     with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as local,
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        ) as local,
         cluster(local.scheduler_address),
     ):
         for key, result in run(16, 0.1, jobs=1, threads=True):

@@ -200,6 +200,11 @@ def test_user_table_keeps_labels_and_reads_numbers(tmp_path):
         read_user_table(path, numeric=True)
 
 
+def test_verbatim_columns_are_not_folded(write):
+    table = read_user_table(write("t.tsv", "Sequence", "aaA", "aAa", "nan", "1.0"), verbatim=["sequence"])
+    assert table["sequence"].tolist() == ["aaA", "aAa", "nan", "1.0"]
+
+
 def test_workbook_with_several_sheets_needs_a_choice(tmp_path):
     with pd.ExcelWriter(path := tmp_path / "t.xlsx") as book:
         pd.DataFrame({"response": [1, 2], "feedback": [True, False]}).to_excel(book, sheet_name="pilot")

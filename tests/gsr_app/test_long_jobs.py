@@ -42,7 +42,7 @@ def start(*arguments, **options):
 @pytest.fixture(scope="module")
 def data(run_gsr, tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
-    assert run_gsr("simulate", folder, "--participants", PARTICIPANTS)[0] == 0
+    assert run_gsr("simulate", folder, "--participants", PARTICIPANTS, "--sessions", 2)[0] == 0
     return folder
 
 
@@ -124,7 +124,9 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_files(run_gsr, data, undis
         os.kill(pid, signal.SIGKILL)
         return len(checkpoints(tmp_path))
 
-    local = distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    local = distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    )
     with local, ThreadPoolExecutor(1) as background:
         done_at_kill = background.submit(kill_a_worker, local.workers[0].pid)
         status, printed = run_gsr("fit", data, tmp_path, *OPTIONS, "--cluster", local.scheduler_address)
