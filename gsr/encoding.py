@@ -16,6 +16,9 @@ def encode(study: Study, participant_id: str, table: pd.DataFrame | None = None)
     instances, session = np.unique(table["instance"].to_numpy(int), return_inverse=True)
     stimulus, stimuli = _stimuli(table, session, study.settings.stimuli)
     action = actions.get_indexer(table["response"])
+    if ((action < 0) & table["response"].notna().to_numpy()).any() or (stimulus[action >= 0] < 0).any():
+        raise InputError(f"{participant_id} has an answered trial whose stimulus or response is not in the study.")
+    stimulus = stimulus.clip(0)  # A missed trial, which teaches nothing, may lack one.
     taken = action[:, None] == np.arange(len(actions))
     offered = np.ones(taken.shape, bool)
     if "options" in table:
@@ -57,13 +60,12 @@ def _stimuli(
     table: pd.DataFrame, session: np.ndarray, declared: tuple[str, ...] | None
 ) -> tuple[np.ndarray, tuple[tuple[str, ...], ...]]:
     """Each session's stimuli, and each trial's place among them."""
-    shown = table["stimulus"].to_numpy(object, na_value=None) if "stimulus" in table else np.full(len(table), None)
+    shown = table["stimulus"].to_numpy(object, na_value=None)
     stimulus, stimuli = np.zeros(len(table), int), []
     for index in range(session.max() + 1):
         rows = session == index
         labels = tuple(declared or sorted(set(shown[rows]) - {None}) or ("",))
-        # Only a missed trial, which teaches nothing, can lack a stimulus.
-        stimulus[rows] = pd.Index(labels).get_indexer(shown[rows]).clip(0)
+        stimulus[rows] = pd.Index(labels).get_indexer(shown[rows])
         stimuli.append(labels)
     return stimulus, tuple(stimuli)
 

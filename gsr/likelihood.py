@@ -52,7 +52,9 @@ class Likelihood:
             )
         lanes = (WIDTH,) if self.learner.uses_lanes else ()
         fields = [(parameter.name, float, lanes) for parameter in self.learner.parameters]
-        self._record = np.dtype([*fields, *((name, float, ()) for name in self.learner.options)] or [("none", float)])
+        self._record = np.dtype(
+            [*fields, *((name, float, ()) for name in self.learner.options)] or [("none", float, ())]
+        )
 
     def __repr__(self) -> str:
         return f"Likelihood({self.model.name} on {self.trials!r})"
@@ -184,7 +186,7 @@ class Likelihood:
         memories = np.zeros((len(records), self.learner.memory_size(self.trials, self.model.fixed) * lanes))
         values = np.empty((n_sets // WIDTH, *self.trials.offered.shape, WIDTH))
         try:
-            compile_loop(self.learner)(self._line, records, memories, player, values, outputs, pictures)
+            compile_loop(self.learner)(self._line, records, memories, player, values, outputs, pictures)  # type: ignore[arg-type]
         except KeyError as error:
             raise InputError(f"The model {self.model.name} reads p.{error.args[0]} but does not declare it.") from None
         except (NumbaError, IndexError, ValueError) as error:

@@ -64,6 +64,8 @@ class Model:
         fixed = {**self.fixed, **{name: float(value) for name, value in values.items()}}
         self.learner.check_options(fixed)
         declared = {parameter.name: parameter for parameter in self.declared}
+        if self.learner.declare(fixed) != self.learner.declare(self.fixed):
+            raise InputError(f"These options change which parameters {self.name} has, so it must be fitted anew.")
         for name, value in values.items():
             if name in declared:
                 if not declared[name].low <= value <= declared[name].high:

@@ -78,7 +78,9 @@ def _panels(count: int, width: float) -> tuple[Figure, list[Axes]]:
 
 def _by_session(axes: Axes, table: pd.DataFrame, x: str, y: str) -> None:
     people = table.groupby(["instance", x, "participant_id"])[y].mean()
-    summary = people.groupby(level=[0, 1]).agg(["mean", "sem"])
+    summary = people.groupby(level=[0, 1]).agg(["mean", "sem", "count"])
+    # The last blocks, which few people reach, would show one person's noise as a trend.
+    summary = summary[summary["count"] >= summary["count"].groupby(level=0).transform("max") / 2]
     sessions = summary.index.unique("instance")
     for session, shade in zip(sessions, np.linspace(0.05, 0.8, len(sessions)), strict=True):
         curve, colour = summary.loc[session], colormaps["viridis"](shade)

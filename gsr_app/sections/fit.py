@@ -66,10 +66,13 @@ def _behaviour(trials: pd.DataFrame) -> Section:
 
 def _parameters(fit: Fit, directory: Path) -> Section:
     content: list[str | Plot | Table] = []
-    findings = []
+    findings, rivals = [], tuple(f"{name}: " for name in list(fit.record)[1:])
+    # How well a rival's parameters are constrained stands beside its table, and not at the top of the page.
+    minor = [text for text in fit.warnings if text.startswith(rivals) and ("constrain" in text or "bound" in text)]
     for number, (name, entry) in enumerate(fit.record.items(), start=1):
         rows, tree = fit.estimates(name), fit.posterior.get(name)
-        content += [note for note in fit.notes if note.startswith(f"{name}: ")]
+        remarks = [text.removeprefix(f"{name}: ") for text in (*fit.notes, *minor) if text.startswith(f"{name}: ")]
+        content += [f"{name}: {' '.join(remarks)}"] * bool(remarks)
         if tree is None or fit.group is None:
             summary = rows[[*entry["free"], "log_likelihood"]].quantile([0.25, 0.5, 0.75]).T
             summary = summary.set_axis(["lower quartile", "median", "upper quartile"], axis=1)
@@ -95,9 +98,10 @@ def _parameters(fit: Fit, directory: Path) -> Section:
                 )
     if fit.posterior and all(tree.attrs["converged"] for tree in fit.posterior.values()):
         findings.append("Sampling converged for every model.")
+    warnings = [text for text in fit.warnings if text not in minor]
     citations = [_GSR_PAPER] * any("pe_local" in entry["outputs"] for entry in fit.record.values())
     citations += [_CONVERGENCE_PAPER] * bool(fit.posterior)
-    return Section("Parameters", content, findings, fit.warnings, _methods(fit, directory), citations)
+    return Section("Parameters", content, findings, warnings, _methods(fit, directory), citations)
 
 
 def _methods(fit: Fit, directory: Path) -> str:

@@ -156,5 +156,5 @@ def _entry(each: Planned, study: Study, earlier: Mapping[str, Any]) -> dict[str,
         )
     if model.learner.variant:
         used = {model.learner.suited_to(gsr.encode(study, who), model.fixed).variant for who in study.participant_ids}
-        entry["notes"] = [f"uses {' or, by the size of the task, '.join(sorted(used))}."]
+        entry["notes"] = [f"It uses {' or, by the size of the task, '.join(sorted(used))}."]
     return entry

@@ -38,7 +38,7 @@ def fit_notes(fit: Fit) -> list[str]:
         rows = fit.estimates(name)
         notes += [f"{name}: {note}" for note in entry["notes"]]
         if idle := _counted({p: rows[p].isna().sum() for p in entry["free"]}, len(rows)):
-            notes.append(f"{name}: n/a, since it cannot act on these data: {idle}.")
+            notes.append(f"{name}: These cannot act on the data, and are n/a: {idle}.")
     return notes
 
 
@@ -48,7 +48,7 @@ def fit_warnings(fit: Fit) -> list[str]:
     for name, entry in fit.record.items():
         rows = fit.estimates(name)
         warnings += [f"{name}: {warning}" for warning in entry["warnings"]]
-        for column, what in (("unconstrained", "the data did not constrain"), ("at_bound", "estimated at a bound:")):
+        for column, what in (("unconstrained", "The data did not constrain"), ("at_bound", "Estimated at a bound:")):
             if fit.method != "bayes" and (flagged := _counted(_flags(rows[column]), len(rows))):
                 warnings.append(f"{name}: {what} {flagged}.")
     bare = {name.removesuffix("+sticky"): name for name in fit.record}
@@ -62,7 +62,7 @@ def fit_warnings(fit: Fit) -> list[str]:
     if claims and (untested := [control for control in _CONTROLS if control not in bare]):
         warnings.append(
             f"omega_prev above 0 does not show that a schema was learned: practice, or a constant pull, can mimic it. "
-            f"{claims[0]} has not been tested against {' and '.join(untested)}; add these models and run `gsr compare`."
+            f"{claims[0]} has not been tested against {' and '.join(untested)}; fit that too and run `gsr compare`."
         )
     return warnings
 

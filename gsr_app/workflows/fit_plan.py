@@ -24,8 +24,8 @@ class ModelSettings(BaseModel):
     fix: dict[str, float] = {}
     bounds: dict[str, tuple[float, float]] = {}
     priors: dict[str, tuple[float, float]] = {}
-    seed: int = Field(0, ge=0)
-    effort: float = Field(1.0, gt=0, le=1000)
+    seed: int = Field(default=0, ge=0)
+    effort: float = Field(default=1.0, gt=0, le=1000)
 
 
 class FitSettings(ModelSettings):

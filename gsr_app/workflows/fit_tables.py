@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import nan
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from data_schemas import InputError, Output, Study, bids_label, read_result_table, write_events, write_study
 from fitting import POINT_COLUMNS
+from gsr import encode
 from gsr_app.workflows.fit_people import OUTPUT_COLUMNS, Row, with_outputs
 from gsr_app.workflows.fit_plan import Planned
 from gsr_app.workflows.fit_result import GROUP, PARAMETERS, RECORD, read_record
@@ -48,6 +50,8 @@ class FitTables:
         name = each.model.name
         result = fit_bayes(study, each.model, settings, out, seed=each.settings.seed, jobs=jobs)
         self.parameters[name], self.group[name], self.trees[name] = result.parameters, result.group, result.posterior
+        idle = set.intersection(*(each.model.idle(encode(study, who)) for who in result.parameters["participant_id"]))
+        self.parameters[name] = self.parameters[name].assign(**dict.fromkeys(idle, nan))
         self.failures |= {f"{who} ({name})": message for who, message in result.failures.items()}
         self.columns |= result.columns
         self.record[name]["notes"] += [note for note in result.notes if note not in result.warnings]
