@@ -121,7 +121,7 @@ def _runs(
     else:
         order = sorted(sessions, key=lambda label: starts[label] or datetime.min)
     return [
-        RunRows(join_sheets(read_sheets(root / file.relative, settings.sheet)), label, run, file.source)
+        RunRows(join_sheets(read_sheets(root / file.relative, settings)), label, run, file.source)
         for label in order
         for run, file in _ordered_runs(root, sessions[label], scans, notes)
     ]

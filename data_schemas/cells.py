@@ -14,6 +14,7 @@ MISSING_WORDS = frozenset(
 NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 # Not 007, which is a name, nor 2e5, which may be one.
 _PLAIN_NUMBER = re.compile(r"[-+−]?(0|[1-9]\d{0,14})([.,]\d+([eE][-+]\d+)?)?")
+_ONE_ITEM_LIST = re.compile(r"\[(?:u?'([^']+)'|(\d+\.\d+))\]")
 
 
 @lru_cache(maxsize=4096)
@@ -27,9 +28,23 @@ def clean(cell: str) -> str:
     return text
 
 
+@lru_cache(maxsize=4096)
 def folded(cell: str) -> str:
-    """A cell as it is compared with a setting or a column name."""
-    return clean(cell).casefold()
+    """A cell as it is compared with others: in one case, and 0.50 as 0.5."""
+    text = clean(cell)
+    return repr(float(text)) if "." in text and _PLAIN_NUMBER.fullmatch(text) else text.casefold()
+
+
+@lru_cache(maxsize=4096)
+def column_key(name: str) -> str:
+    """A column's name regardless of case and spacing."""
+    return re.sub(r"[ _-]+", "_", folded(name))
+
+
+def unlisted(cell: str) -> str:
+    """PsychoPy can store a single key or time as a list: "['left']" is "left"."""
+    found = _ONE_ITEM_LIST.fullmatch(cell.strip())
+    return (found[1] or found[2]) if found else cell
 
 
 def is_missing(cell: str) -> bool:
@@ -97,13 +112,14 @@ class Translation(dict[str, str]):
         self._extract = re.compile(extract, 0 if case_sensitive else re.IGNORECASE) if extract else None
 
     def __missing__(self, cell: str) -> str:
-        text = cell
+        text = unlisted(cell)
         if self._extract and self._key(cell) not in self._values and folded(cell) not in self._missing:
             found = self._extract.search(cell)
             if found is None:
                 raise LookupError(cell)
             text = found[1] or ""
-        value = self._values.get(self._key(text), "" if folded(text) in self._missing else text)
+        otherwise = self._values.get("n/a", "") if folded(text) in self._missing else text
+        value = self._values.get(self._key(text), otherwise)
         if len(self) < 10_000:
             self[cell] = value
         return value

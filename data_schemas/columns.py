@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable
 
-from .cells import folded, listing
+from .cells import column_key, listing
 from .errors import InputError
 from .settings import NO_COLUMN, StudySettings
 from .sheets import Sheet
@@ -19,11 +19,6 @@ LIKELY_NAMES = {
     "feedback": r"(feedback|fb|outcome|win|won|rewarded)",
     "response_time": r"(rt|reaction_?time)(_?m?s)?|.*[._]rt",
 }
-
-
-def column_key(name: str) -> str:
-    """A column's name regardless of case and spacing."""
-    return re.sub(r"[ _-]+", "_", folded(name))
 
 
 def likely_columns(header: Iterable[str], ours: str) -> list[str]:
@@ -65,7 +60,7 @@ def resolve_columns(sheet: Sheet, settings: StudySettings, names: Iterable[str])
         mapped["instance"] = NO_COLUMN
     if settings.feedback_if_equal:
         mapped["feedback"] = NO_COLUMN
-    found = {}
+    found: dict[str, tuple[int, ...]] = {}
     for ours in names:
         theirs = mapped.get(ours)
         if theirs is None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .cells import NUMBER, is_missing
+from .cells import NUMBER, is_missing, unlisted
 from .sheets import Sheet
 
 _USUAL_BLANKS = dict.fromkeys(("", "n/a", "NA", "None"), "nan")
@@ -31,7 +31,7 @@ def parse_numbers(cells: Sequence[str], sheet: Sheet, decimal: str | None = None
         else:
             if not np.isinf(numbers).any() and "_" not in "".join(cells):
                 return numbers
-    texts = {cell: cell.strip() for cell in dict.fromkeys(cells) if not is_missing(cell)}
+    texts = {cell: unlisted(cell).strip() for cell in dict.fromkeys(cells) if not is_missing(cell)}
     for cell, text in texts.items():
         if not NUMBER.fullmatch(text) and not any(pattern.fullmatch(text) for pattern in _GROUPED.values()):
             remedy = "Mend it, list it under `missing`, or map it under [values] in study.toml."

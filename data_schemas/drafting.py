@@ -7,8 +7,8 @@ import pandas as pd
 import tomli_w
 
 from .bids import events_files
-from .cells import NUMBER, clean, folded, is_missing, listing
-from .columns import column_key, likely_columns
+from .cells import NUMBER, clean, column_key, folded, is_missing, listing
+from .columns import likely_columns
 from .feedback import FEEDBACK_WORDS
 from .refusals import CORRECTNESS_WORDS, MOST_ACTIONS
 from .settings import StudySettings
@@ -57,7 +57,7 @@ def _sample(data: Path | str | pd.DataFrame, settings: StudySettings) -> tuple[l
         tables = list(paths[:: max(len(paths) // SAMPLED_FILES, 1)])
     seen: dict[str, Counter[str]] = defaultdict(Counter)
     for table in tables:
-        sheet = next(read_sheets(table, settings.sheet))
+        sheet = next(read_sheets(table, settings))
         for index, name in enumerate(sheet.header):
             if name:
                 seen[name].update(clean(cell) for cell in sheet.column(index) if not is_missing(cell))

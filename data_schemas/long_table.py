@@ -1,6 +1,7 @@
 """Splitting one long table into participants and runs."""
 
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,7 @@ _ENTITIES = {"participant_id": "sub", "session": "ses", "run": "run", "task": "t
 def table_source(table: Path | pd.DataFrame, codebook: Codebook) -> Source:
     """The rows of the chosen task, by participant."""
     splitter = _Splitter(codebook, "" if isinstance(table, pd.DataFrame) else table.stem)
-    for chunk in read_sheets(table, codebook.settings.sheet):
+    for chunk in read_sheets(table, codebook.settings):
         splitter.add(chunk)
     return splitter.source(chunk)
 
@@ -41,6 +42,7 @@ class _Splitter:
     columns: dict[str, tuple[int, ...]] = field(default_factory=dict)
     labels: dict[str, list[str]] = field(default_factory=dict)
     keys: dict[str, tuple[int, int]] = field(default_factory=dict)
+    blank: list[bool] = field(default_factory=list)
     task: str = DEFAULT_TASK
     notes: set[str] = field(default_factory=set)
     constants: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -64,6 +66,10 @@ class _Splitter:
     def source(self, last: Sheet) -> Source:
         if not self.groups:
             raise InputError(f"{last.name} is empty below its header ({listing(last.header)}). Add a row per trial.")
+        # A column with no value at all is as good as absent.
+        self.blank = [not self.codebook.vocabularies[ours].first_spellings for ours in ("session", "run")]
+        for ours in compress(("session", "run"), self.blank):
+            self.codebook.vocabularies[ours].encode(["1"])
         self.labels = {ours: self._file_labels(last, ours) for ours in PLACE_COLUMNS}
         settings = self.codebook.settings
         wanted = settings.task and entity_label("task", settings.task)
@@ -98,6 +104,7 @@ class _Splitter:
         if participant == NOBODY:
             return [RunRows(sheet, "", "", NOBODY, self.columns[ours][0]) for sheet, _, ours in items]
         sheet, codes = join_sheets(chunk for chunk, _ in items), np.concatenate([codes for _, codes in items])
+        codes[:, self.blank] = 0
         self._look_at_other_columns(participant, sheet)
         runs = [
             RunRows(sheet.take(lacking), "", "", participant, self.columns[ours][0])
@@ -105,18 +112,21 @@ class _Splitter:
             if lacking.any()
         ]
         sessions = self._present("session", codes[:, 0], sheet)
-        for session in order_sessions(list(sessions), self.codebook.settings, self.notes):
-            within = codes[:, 0] == sessions[session]
-            labels = self._present("run", codes[within, 1], sheet)
-            for run in order_labels(labels, "run", "Number the runs, or map them in [values.run].", self.notes):
+        for visit in order_sessions(list(sessions), self.codebook.settings, self.notes):
+            within, session = codes[:, 0] == sessions[visit], self.labels["session"][sessions[visit]]
+            present = self._present("run", codes[within, 1], sheet)
+            for given in order_labels(present, "run", "Number the runs, or map them in [values.run].", self.notes):
+                run = self.labels["run"][present[given]]
                 stem = f"{participant}_ses-{session}_task-{self.task}_run-{run}"
-                rows = sheet.take(within & (codes[:, 1] == labels[run]))
+                rows = sheet.take(within & (codes[:, 1] == present[given]))
                 runs.append(RunRows(rows, session, run, f"{participant}/ses-{session}/beh/{stem}"))
         return runs
 
     def _present(self, ours: str, codes: np.ndarray, sheet: Sheet) -> dict[str, int]:
-        present = {self.labels[ours][code]: code for code in np.unique(codes[codes >= 0]).tolist()}
-        if len({place_key(label) for label in present}) < len(present):
+        """The codes by their labels as the table has them, in order of appearance."""
+        given = self.codebook.vocabularies[ours].first_spellings
+        present = {given[code]: code for code in pd.unique(codes[codes >= 0]).tolist()}
+        if len({place_key(self.labels[ours][code]) for code in present.values()}) < len(present):
             raise InputError(
                 f"{sheet.name}, column {sheet.header[self.columns[ours][0]]!r}: duplicate {ours} among "
                 f"{listing(present)}. Write each number one way."

@@ -92,7 +92,7 @@ class Output:
         if self.path is not None:
             for suffix, options in (("svg", {"metadata": {"Date": None}}), ("png", {"dpi": 150})):
                 with self.writing(f"{relative_stem}.{suffix}", PARTIAL) as temporary:
-                    figure.savefig(temporary, format=suffix, **options)  # type: ignore[arg-type]
+                    figure.savefig(temporary, format=suffix, **options)
 
     def cached(self, key_parts: Sequence[object], compute: Callable[[], Mapping[str, Any]]) -> dict[str, np.ndarray]:
         """The arrays that `compute` gives, from a checkpoint if one was stored for the same `key_parts`."""

@@ -107,7 +107,7 @@ def _refuse_false_responses(runs: Sequence[Run], settings: StudySettings) -> Non
 def _refuse_undeclared(run: Run, ours: str, setting: str, declared: Sequence[str] | None) -> None:
     if declared and ours in run.values:
         vocabulary, codes = run.fields.codebook.vocabularies[ours], run.values[ours]
-        for trial in np.flatnonzero(~np.isin(codes, [-1, *(vocabulary[label] for label in declared)])):
+        for trial in np.flatnonzero(~np.isin(codes, [-1, *(vocabulary[label] for label in declared)])).tolist():
             raise run.fields.fault(
                 trial,
                 ours,

@@ -80,7 +80,8 @@ class RunReader:
         settings = self.codebook.settings
         if sheet.header not in self.headers:
             columns = resolve_columns(sheet, settings, TRIAL_COLUMNS)
-            for ours in ("response", *(("reward",) if settings.learn_from == "reward" else ())):
+            recoded = {"stimulus", "options"} & {*settings.values, *settings.extract}
+            for ours in ("response", *recoded, *(("reward",) if settings.learn_from == "reward" else ())):
                 if ours not in columns:
                     raise missing_column(sheet, ours)
             self.headers[sheet.header] = columns
@@ -136,9 +137,12 @@ def _by_onset(fields: Fields) -> Sheet:
 
 
 def _without_empty_rows(fields: Fields, unplaced: bool, left_out: Counter[str]) -> Fields:
-    """Instruction screens and breaks. Where there is no stimulus column, such a row is a missed trial instead."""
-    if not unplaced and ("stimulus" not in fields.columns or all(fields.labels("stimulus"))):
+    """Instruction screens and breaks. Where no row has a stimulus, such a row is a missed trial instead."""
+    stimuli = fields.labels("stimulus") if "stimulus" in fields.columns else []
+    if not unplaced and all(stimuli):
         return fields
+    if not (unplaced or any(stimuli)) and any(fields.labels("response")):
+        return replace(fields, columns={ours: at for ours, at in fields.columns.items() if ours != "stimulus"})
     filled = np.zeros(len(fields.layout.first), dtype=bool)
     for ours in ("stimulus", "response", "feedback"):
         if ours in fields.columns:

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .cells import NUMBER, folded, is_missing, listing
+from .cells import NUMBER, column_key, folded, is_missing, listing
 from .errors import InputError
+from .settings import StudySettings
 from .text_files import open_text, read_content
 
 CHUNK_ROWS = 10_000
@@ -66,17 +67,25 @@ def join_sheets(chunks: Iterable[Sheet]) -> Sheet:
     return replace(first, cells=np.concatenate(cells), rows=np.concatenate(rows))
 
 
-def read_sheets(table: Path | pd.DataFrame, sheet: str | None = None) -> Iterator[Sheet]:
-    """A table in chunks of rows, at least one, so that a long table need not be in memory as cells."""
+def read_sheets(table: Path | pd.DataFrame, settings: StudySettings | None = None) -> Iterator[Sheet]:
+    """A table in chunks of rows, at least one, so that a long table need not be in memory as cells.
+
+    With `settings` it is a table of trials, whose header is the row that names the response column.
+    """
+    theirs = settings.columns.get("response", "response") if settings else ""
+    landmark = column_key(theirs if isinstance(theirs, str) else theirs[0])
     if isinstance(table, pd.DataFrame):
         yield from _frame_sheets(table)
     elif table.suffix.lower() in WORKBOOKS:
-        yield from _under_header(str(table), [_workbook_rows(table, sheet)], "")
+        yield from _under_header(
+            str(table), [_workbook_rows(table, settings.sheet if settings else None)], "", landmark
+        )
     else:
         with open_text(table) as file:
             preview = list(islice(file, PREVIEW_ROWS))
             delimiter = _delimiter(table, preview)
-            yield from _under_header(str(table), _text_rows(table, chain(preview, file), delimiter), delimiter)
+            chunks = _text_rows(table, chain(preview, file), delimiter)
+            yield from _under_header(str(table), chunks, delimiter, landmark)
 
 
 def _delimiter(path: Path, preview: list[str]) -> str:
@@ -141,7 +150,7 @@ def _frame_sheets(frame: pd.DataFrame) -> Iterator[Sheet]:
         yield Sheet("The table", header, cells, np.arange(len(chunk)) + start + 1)
 
 
-def _under_header(name: str, chunks: Iterable[list[_Row]], delimiter: str) -> Iterator[Sheet]:
+def _under_header(name: str, chunks: Iterable[list[_Row]], delimiter: str, landmark: str) -> Iterator[Sheet]:
     names: _Row = []
     header: tuple[str, ...] = ()
     done = 0
@@ -149,7 +158,7 @@ def _under_header(name: str, chunks: Iterable[list[_Row]], delimiter: str) -> It
         kept = [at for at, row in enumerate(chunk) if row and (row[0].strip() or "".join(row).strip())]
         if kept and not names:
             preview = [chunk[at] for at in kept[:PREVIEW_ROWS]]
-            start = _header_position(preview)
+            start = _header_position(preview, landmark)
             names, kept = preview[start], kept[start + 1 :]
             header = ("",) * _has_row_names(names, preview[start + 1 :]) + tuple(
                 " ".join(cell.split()) for cell in names
@@ -173,10 +182,12 @@ def _has_row_names(names: _Row, body: list[_Row]) -> bool:
     return bool(body) and numbered and body[0][0] == "1"
 
 
-def _header_position(rows: Sequence[list[str]]) -> int:
-    """Titles and comments fill fewer cells than the header under them."""
-    if all(map(str.strip, rows[0])) and len(rows[0]) == max(map(len, rows)) and not rows[0][0].startswith("# "):
-        return 0
+def _header_position(rows: Sequence[_Row], landmark: str) -> int:
+    """The first row of names that has the landmark. Failing that, titles fill fewer cells than the header below."""
+    for position, row in enumerate(rows if landmark else ()):
+        names = [column_key(cell) for cell in row if cell.strip()]
+        if landmark in names and len(names) > 1 and not any(map(NUMBER.fullmatch, names)):
+            return position
     widths = [0 if row[0].startswith("# ") else sum(map(bool, map(str.strip, row))) for row in rows]
     position = next((index for index, width in enumerate(widths) if 2 * width > max(widths)), 0)
     while position + 1 < len(rows) and widths[position + 1] > widths[position]:

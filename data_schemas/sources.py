@@ -16,6 +16,7 @@ from .settings import StudySettings
 
 natural_key = lru_cache(maxsize=1024)(natsort_keygen(key=str.casefold))
 
+_UNSORTABLE = re.compile(r"^-\d|^(?!\d{4}-\d).*\d[./-]\d")
 _STAGES = ("base|pre|before|first|train", "mid|second", "post|after|third|test|last", "follow|retest")
 
 
@@ -52,10 +53,11 @@ def order_sessions(labels: Iterable[str], settings: StudySettings, notes: set[st
     if not settings.session_order:
         return order_labels(labels, "session", "Give the true order as session_order = [...] in study.toml.", notes)
     declared = declared_sessions(settings)
-    for label in labels:
-        if place_key(label) not in declared:
+    keys = {label: place_key(entity_label("ses", label)) for label in labels}
+    for label in keys:
+        if keys[label] not in declared:
             raise InputError(f"session_order lacks the session {label!r}. List every session, from first to last.")
-    return sorted(labels, key=lambda label: declared.index(place_key(label)))
+    return sorted(keys, key=lambda label: declared.index(keys[label]))
 
 
 def declared_sessions(settings: StudySettings) -> list[str]:
@@ -64,8 +66,16 @@ def declared_sessions(settings: StudySettings) -> list[str]:
 
 
 def order_labels(labels: Iterable[str], what: str, remedy: str, notes: set[str]) -> list[str]:
-    """Natural order (2 before 10), unless the words themselves deny it, as "post" before "pre" would."""
-    ordered = sorted(labels, key=natural_key)
+    """Natural order (2 before 10), unless the words themselves deny it, as "post" before "pre" would.
+
+    Natural order can be wrong for 25/01/2020, 1.25 or -1, so such labels must come in that order.
+    """
+    given = list(labels)
+    ordered = sorted(given, key=natural_key)
+    if ordered != given and any(map(_UNSORTABLE.search, given)):
+        raise InputError(
+            f"The {what}s {listing(given)} are not in natural order, and may be dates or decimals. {remedy}"
+        )
     if len({re.sub(r"\d", "", label.casefold()) for label in ordered}) > 1:
         stages = [at for label in ordered for at, words in enumerate(_STAGES) if re.match(words, label.casefold())]
         if stages != sorted(stages):

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from .cells import clean, listing
-from .columns import likely_columns, missing_column
+from .columns import likely_columns
 from .errors import InputError
 from .instances import number_instances, split_instances
 from .long_table import NOBODY
 from .refusals import check_actions, check_participant, stray_responses
 from .runs import Run, RunReader
-from .settings import LABEL_COLUMNS
+from .settings import LABEL_COLUMNS, NO_COLUMN
 from .shelf import Shelf
 from .sources import Source, natural_key
 from .study import LEFT_OUT_COLUMNS, Study, describe_participants
@@ -37,6 +37,7 @@ class Tally:
     rewards: list[float] = field(default_factory=list)
     filled: dict[str, None] = field(default_factory=dict)
     left_out: list[tuple] = field(default_factory=list)
+    reasons: Counter[str] = field(default_factory=Counter)
     first: Run | None = None
 
     def add(self, participant: str, keep: bool) -> None:
@@ -47,6 +48,7 @@ class Tally:
             if run := self.reader.read(place, reasons):
                 self._require_same_columns(run)
                 runs.append(run)
+            self.reasons.update(reasons)
             if keep:
                 counts = +reasons if len(place.sheet) else {"a file with no rows": 0}
                 self.left_out += [(participant, place.source, *item) for item in counts.items()]
@@ -68,7 +70,11 @@ class Tally:
         self.first = self.first or run
         for ours in ("stimulus", "options", "instance"):
             if (ours in run.values) != (ours in self.first.values):
-                raise missing_column((self.first if ours in run.values else run).place.sheet, ours)
+                lacking, having = (self.first, run) if ours in run.values else (run, self.first)
+                raise InputError(
+                    f"{lacking.place.sheet.name}, from row {lacking.place.sheet.rows[0]}: column {ours!r} is absent "
+                    f"or blank, but {having.place.source} has it. Fill it in, or leave this run out."
+                )
 
     def _count_task(self, values: Mapping[str, np.ndarray]) -> None:
         self.taken.update(values["response"][values["response"] >= 0].tolist())
@@ -115,7 +121,7 @@ class Tally:
         spellings = self.reader.codebook.vocabularies[ours].spellings(declared or ())
         if merged := [" = ".join(each) for each in spellings if len(each) > 1 and ours != "correct_response"]:
             self.reader.notes.add(
-                f"Labels of {ours} that differ only in case were read as one: {listing(merged, 4)}. "
+                f"Labels of {ours} that differ only in case or trailing zeros were read as one: {listing(merged, 4)}. "
                 "Set case_sensitive = true if they are different."
             )
         return [each[0] for each in spellings]
@@ -130,14 +136,17 @@ class Tally:
     def _notes(self) -> tuple[str, ...]:
         notes, settings = self.reader.notes | self.source.notes, self.reader.codebook.settings
         header, columns = next(iter(self.reader.headers.items()))
-        if not {"stimulus", "options"} & {*columns, *settings.columns}:
+        if not {"stimulus", "options"} & self.filled.keys() and settings.columns.get("stimulus") != NO_COLUMN:
             example = next(iter(likely_columns(header, "stimulus")), "THEIRS")
             notes.add(
-                "There is no stimulus column, so the task was read as having one state, like a bandit. "
+                "No column gives a stimulus, so the task was read as having one state, like a bandit. "
                 f"Name one with --column stimulus={example}, or confirm this with --column stimulus=none."
             )
         if "feedback" not in columns and not settings.feedback_if_equal and settings.feedback_above is None:
             notes.add(
                 "There is no feedback column, so a reward above 0 counts as positive. feedback_above changes that."
             )
+        for name in settings.drop:
+            if not self.reasons[f"filtered by drop.{name}"]:
+                notes.add(f"The filter drop.{name} matched no trial. Check its values.")
         return tuple(sorted(notes))

@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .cells import NUMBER, Vocabulary, is_missing
-from .columns import column_key
+from .cells import NUMBER, Vocabulary, column_key, is_missing
 from .decimals import NotANumber, parse_numbers
 from .errors import InputError
 from .sheets import Sheet, join_sheets, read_sheets

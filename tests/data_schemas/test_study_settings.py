@@ -220,3 +220,15 @@ def test_labels_cannot_leave_their_folder(write):
     study = read(write("t.tsv", "participant_id session response feedback", "../../x $(a) a 1", "山田 / b 0"))
     for source in np.unique(study.trials["source"]):
         assert all(part.replace("-", "").replace("_", "").isalnum() and part.isascii() for part in source.split("/"))
+
+
+def test_no_response_can_be_an_action(write):
+    path = write("t.tsv", "stimulus response feedback", "a space 1", "b _ 1", "a None 0")
+    assert column(read(path, values={"response": {"n/a": "wait"}}), "response") == ["space", "wait", "wait"]
+
+
+def test_sessions_are_ordered_by_their_labels_as_given(write):
+    path = write("t.tsv", "session stimulus response feedback", "2020-1-10 _ b 1", "2020-01-05 _ a 1")
+    study = read(path, drop={"response": "practise"})
+    assert (column(study, "response"), column(study, "stimulus")) == (["a", "b"], ["single", "single"])
+    assert any("drop.response matched no trial" in note for note in study.notes)
