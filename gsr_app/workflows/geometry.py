@@ -59,7 +59,8 @@ def geometry(
     ]:
         raise InputError(f"Two of the tables, ROIs and models are named {twice[0]!r}. Rename one.")
 
-    inputs = [each for each in (fitted and fitted.directory, glm, *(patterns or {}).values()) if _is_path(each)]
+    given_as = (fitted and fitted.directory, glm, *(patterns or {}).values())
+    inputs = [each for each in given_as if isinstance(each, Path | str)]
     identity = {
         "settings": settings,
         "seed": seed,
@@ -127,7 +128,3 @@ def _fitted_models(
     if not names and (needed or settings.format):
         raise InputError(f"None of the fitted models ({', '.join(fitted.models)}) has a successor matrix. Fit the gSR.")
     return fitted, names
-
-
-def _is_path(value: object) -> bool:
-    return isinstance(value, Path | str)

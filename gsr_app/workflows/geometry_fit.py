@@ -58,6 +58,8 @@ def learning_geometry(run: GeometryRun, fit: Fit, names: list[str]) -> tuple[lis
             findings.describe(system, variables)
             findings.keep_rdm(system)
             systems.append(system)
+            if lacking := [who for who in followed if who not in points]:
+                run.notes.append(f"{name}'s RDM leaves out {', '.join(lacking)}, with no session of every condition.")
         else:
             run.notes.append(f"{name} has no RDM: that needs `stimulus_role`, and `context` or `correct_response`.")
     if courses:

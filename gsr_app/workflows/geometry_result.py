@@ -53,12 +53,10 @@ class GeometryResult:
         import neuro.geometry.course_figures as courses
         import neuro.geometry.figures as figures
 
-        drawers = {}
+        drawers: dict[str, Callable[[], Figure]] = {}
         for analysis in self.analyses:
-            rows, rdms, splits = (
-                table[table["analysis"] == analysis]
-                for table in map(self.tables.get, ("geometry", "rdms", "dichotomies"))
-            )
+            tables = (self.tables[name] for name in ("geometry", "rdms", "dichotomies"))
+            rows, rdms, splits = (table[table["analysis"] == analysis] for table in tables)
             compared = (rows["measure"] == "rho_a").any()
             options = {
                 "rdms": len(rdms) and partial(figures.plot_rdms, rdms),

@@ -46,7 +46,7 @@ def roi_systems(run: GeometryRun, files: Mapping[str, Mapping[str, Path]]) -> li
         except InputError as error:
             run.failures[who] = str(error)
     matched = {roi: {who: file for who, file in own.items() if labels[who] == usual} for roi, own in files.items()}
-    return [system for roi, own in matched.items() if (system := run.system(roi, own, _roi_arguments))]
+    return [system for roi, own in matched.items() if (system := run.system(roi, own, roi_arguments))]
 
 
 def table_systems(run: GeometryRun, tables: Mapping[str, Mapping[str, Patterns]]) -> list[System]:
@@ -74,11 +74,9 @@ def compare_sources(
     sources = [*tables, *rois]
     match_labels({system.name: system.labels for system in (*sources, *models)})
     if variables is None or list(variables.index) != sources[0].labels:
-        parts = [label.rpartition("|") for label in sources[0].labels]
-        labelled = pd.DataFrame(parts, columns=["stimulus_role", "bar", "context"]).assign(condition=sources[0].labels)
-        variables = task_variables(labelled) if labelled["bar"].all() else None
-    named = [name for name in DESIGN_MODELS if variables is not None and name in variables]
-    design = {name: System.of_rdm(f"design:{name}", category_rdm(variables[name])) for name in named}  # type: ignore[index]
+        variables = _variables_in_labels(sources[0].labels)
+    named = [name for name in DESIGN_MODELS if name in variables]
+    design = [System.of_rdm(f"design:{name}", category_rdm(variables[name])) for name in named]
     for analysis, group in (("patterns", tables), ("brain", rois)):
         findings = run.findings(analysis)
         for place, source in enumerate(group):
@@ -88,14 +86,23 @@ def compare_sources(
                 findings.keep_rdm(source)
             for other in tables[place + 1 :] if group is tables else tables:
                 findings.compare(source, other)
-            fits = {model.name: findings.compare(source, model)["rho_a"] for model in (*models, *design.values())}
+            fits = {model.name: findings.compare(source, model)["rho_a"] for model in (*models, *design)}
             for first, second in combinations(fits, 2):
                 findings.difference(source.name, f"{first} minus {second}", "rho_a", fits[first], fits[second])
-            for model in models if variables is not None and "context" in design else ():
-                findings.beyond(source, model, variables["context"])  # type: ignore[index]
+            for model in models if "context" in variables else ():
+                findings.beyond(source, model, variables["context"])
 
 
-def _roi_arguments(file: Path) -> dict[str, Any]:
+def _variables_in_labels(labels: list[str]) -> pd.DataFrame:
+    """Context and stimulus, if every label reads "role|context"; otherwise no variables."""
+    parts = pd.DataFrame([label.rpartition("|") for label in labels], columns=["stimulus_role", "bar", "context"])
+    return (
+        task_variables(parts.assign(condition=labels)) if (parts != "").all(axis=None) else pd.DataFrame(index=labels)
+    )
+
+
+def roi_arguments(file: Path) -> dict[str, Any]:
+    """The arguments of `profile` for one file of ROI patterns."""
     from neuro import read_patterns
 
     stored = read_patterns(file)

@@ -44,7 +44,8 @@ class GeometryRun:
     ) -> System | None:
         """A system from each member's patterns, or from what `load` turns into the arguments of `profile`."""
         options |= {"draws": self.settings.draws, "members": len(sources)}
-        tasks = {who: (source, load, options, self.out, (self.seed, name, who)) for who, source in sources.items()}
+        jobs = self.jobs if len(sources) == 1 else 1  # A lone member spreads its null draws over the cores instead.
+        tasks = {who: (each, load, options, self.out, (self.seed, name, who), jobs) for who, each in sources.items()}
         members = self.each(_profile, tasks, name, threads=load is None)
         return System(name, members) if members else None
 
@@ -55,7 +56,9 @@ class GeometryRun:
         return system
 
 
-def _profile(source: Any, load: Callable[[Any], dict] | None, options: dict, out: Output, labels: tuple) -> Profile:
+def _profile(
+    source: Any, load: Callable[[Any], dict] | None, options: dict, out: Output, labels: tuple, jobs: int
+) -> Profile:
     arguments = (load(source) if load else {"patterns": as_patterns(source)}) | options
     key = ("profile", arguments, labels)
-    return Profile.from_arrays(out.cached(key, lambda: profile(**arguments, seed=stream(*labels)).arrays()))
+    return Profile.from_arrays(out.cached(key, lambda: profile(**arguments, seed=stream(*labels), jobs=jobs).arrays()))

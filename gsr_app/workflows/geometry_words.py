@@ -26,7 +26,7 @@ _SHAPES = {
 def headlines(analysis: str, rows: pd.DataFrame) -> list[str]:
     """A sentence for each comparison of one analysis, and for each system."""
     if analysis == "tree":
-        rows = rows[rows["scope"] == rows["scope"][rows["scope"].str.startswith("step")].max()]
+        rows = rows[rows["scope"] == rows["scope"][rows["scope"].str.startswith("step", na=False)].iloc[-1]]
         return [*_best_matches(rows), *_shapes(rows)]
     return [*_comparisons(rows, differences=analysis == "context"), *_shapes(rows), *_by_session(rows)]
 

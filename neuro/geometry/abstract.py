@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from data_schemas import InputError
+from data_schemas import Failure, InputError, run_tasks
 
 from .dichotomies import (
     CONDITION_COUNTS,
@@ -57,7 +57,13 @@ class Abstraction:
 
 
 def abstraction(
-    patterns: Any, *, draws: int = 100, intervals: bool = True, whole_trials: bool = False, seed: Seed = 0
+    patterns: Any,
+    *,
+    draws: int = 100,
+    intervals: bool = True,
+    whole_trials: bool = False,
+    seed: Seed = 0,
+    jobs: int = 1,
 ) -> Abstraction:
     """Score every balanced dichotomy of 4, 6 or 8 conditions against `draws` null geometries.
 
@@ -78,9 +84,10 @@ def abstraction(
 
     def cross_validated(score: Callable[..., np.ndarray], null: Callable, test: str, size: int) -> list[Estimate]:
         try:
-            rows = [score(data, sides, rng), *(score(null(data, rng), sides, rng) for _ in range(draws))]
+            rows = [score(data, sides, rng)]
         except Undefined as undefined:
             return [Estimate(reason=str(undefined))] * size
+        rows += _each_draw(lambda own: score(null(data, own), sides, own), rng.spawn(draws), jobs)
         with suppress(Undefined):
             rows += [score(subset, sides, rng) for subset in subsets]
         return _estimates(np.array(rows), draws, test, (0, 1))
@@ -120,6 +127,17 @@ def _dichotomy_names(labels: Sequence[str], variables: pd.DataFrame | None) -> l
                 for place in np.flatnonzero(((sides > 0) == (column == column.iloc[0]).to_numpy()).all(axis=1)):
                     names[place].append(str(name))
     return names
+
+
+def _each_draw(draw: Callable[..., np.ndarray], rngs: list[np.random.Generator], jobs: int) -> list[np.ndarray]:
+    if jobs == 1:
+        return [draw(rng) for rng in rngs]
+    tasks, scores = {place: (rng,) for place, rng in enumerate(rngs)}, []
+    for _, result in run_tasks(draw, tasks, jobs=jobs, description="Null geometries", threads=True):
+        if isinstance(result, Failure):
+            raise RuntimeError(result.message)
+        scores.append(result)
+    return scores
 
 
 def _decoding_and_mean(data: Patterns, sides: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -25,7 +25,7 @@ def balanced_dichotomies(conditions: int = 8) -> np.ndarray:
 
 def compact(means: np.ndarray) -> np.ndarray:
     """The same points, moved and turned into no more axes than there are points."""
-    return np.linalg.qr((means - means[0]).T, mode="r").T
+    return np.transpose(np.linalg.qr((means - means[0]).T, mode="r"))
 
 
 def parallelism(means: np.ndarray, sides: np.ndarray) -> np.ndarray:
@@ -88,7 +88,7 @@ def separable(means: np.ndarray, sides: np.ndarray) -> np.ndarray:
 def _held_out_pairs(sides: np.ndarray) -> list[tuple[np.ndarray, ...]]:
     """For each pair of conditions: the rest, the distinct decoders to train on them, the dichotomies that part the
     pair, the decoder of each, and the answers that it should give. Two dichotomies share each decoder."""
-    plans = []
+    plans: list[tuple[np.ndarray, ...]] = []
     for pair in map(np.array, combinations(range(sides.shape[1]), 2)):
         kept = np.delete(np.arange(sides.shape[1]), pair)
         split = np.flatnonzero(sides[:, pair[0]] != sides[:, pair[1]])

@@ -15,7 +15,7 @@ from .distances import coordinates, square_rdm
 MOST_LABELS = 16
 MOST_PANELS = 16
 LONGEST_LABEL = 14
-PLAIN = {"parse_math": False}  # Users' labels are text, whatever dollar signs they hold.
+PLAIN: dict[str, Any] = {"parse_math": False}  # Users' labels are text, whatever dollar signs they hold.
 _MEASURE_TITLES = {"ccgp": "CCGP", "parallelism": "parallelism score", "decoding": "decoding accuracy"}
 
 
@@ -73,7 +73,7 @@ def plot_embeddings(rdms: pd.DataFrame) -> Figure:
         groups = pd.factorize(pd.Series([label.partition("|")[2] for label in matrix.index]))[0]
         axes.scatter(x, y, c=[f"C{group % 10}" for group in groups], s=24)
         for label, *point in zip(_short(matrix.index), x, y, strict=True) if len(matrix) <= MOST_LABELS else ():
-            axes.annotate(label, point, xytext=(3, 3), textcoords="offset points", fontsize=7, **PLAIN)
+            axes.annotate(label, (point[0], point[1]), xytext=(3, 3), textcoords="offset points", fontsize=7, **PLAIN)
         axes.set(xticks=[], yticks=[], xlabel=f"{shares[0]:.0%} of the variance", ylabel=f"{shares[1]:.0%}")
         axes.set_aspect("equal", adjustable="datalim")
         axes.margins(0.18)

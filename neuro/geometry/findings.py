@@ -13,7 +13,7 @@ from data_schemas import stream
 from .abstract import pool_abstractions
 from .distances import category_rdm, rdm
 from .inference import Estimate, Tail, across_units, against_null, pool
-from .labelled import match_labels
+from .labelled import aligned_rdms, match_labels
 from .measures import PATTERN_MEASURES, RDM_MEASURES, tail_of, upper
 from .profiles import Profile, System
 from .rsa import Groups, ceiling_values, compare_each, compare_rdms
@@ -88,11 +88,15 @@ class Findings:
     ) -> dict[str, Members]:
         """Compare two systems, and give each member's estimates by measure. A `control` adds the prefix `partial_`."""
         match_labels({a.name: a.labels, b.name: b.labels})
-        pairs, found = self._pairs(a, b), {}
+        pairs, found = self._pairs(a, b), dict[str, Members]()
         for measure in measures:
             name = measure if control is None else f"partial_{measure}"
             firsts, seconds = ([_rdm_for(pair[side], measure) for pair in pairs.values()] for side in (0, 1))
-            options = {"control": control, "within": within, "seed": self._rng(a.name, b.name, name, scope)}
+            options: dict[str, Any] = {
+                "control": control,
+                "within": within,
+                "seed": self._rng(a.name, b.name, name, scope),
+            }
             if any(each is None for each in firsts + seconds):
                 estimates = [Estimate(reason=_NOT_EUCLIDEAN)] * len(pairs)
             elif len(pairs) == 1:
@@ -193,8 +197,8 @@ def _above_noise(estimate: Estimate, a: Profile, b: Profile, control: pd.DataFra
     """
     for own, other in ((a, b), (b, a)):
         if own.flipped is not None and np.isfinite(estimate.p):
-            model = upper(other.rdm.to_numpy())
-            controls = [] if control is None else [upper(control.loc[own.rdm.index, own.rdm.index].to_numpy())]
+            _, matrices = aligned_rdms({"model": other.rdm} | ({} if control is None else {"control": control}))
+            model, *controls = map(upper, matrices)
             known = np.column_stack([np.ones_like(model), *controls])
             model = model - known @ np.linalg.lstsq(known, model)[0]
             along = np.array([upper(each) @ model for each in own.flipped])

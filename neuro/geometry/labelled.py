@@ -59,6 +59,8 @@ def as_patterns(
         return data
     frame = data.to_pandas() if hasattr(data, "to_pandas") else pd.DataFrame(data)
     frame = frame.reset_index() if "condition" in frame.index.names else frame
+    if others := [name for name in ("participant_id", "session") if name in frame]:
+        raise InputError(f"The column {others[0]} is no unit. Drop it, or read the table with `read_pattern_table`.")
     names = pd.Series(np.asarray(frame.get("condition", frame.index) if conditions is None else conditions))
     blocks = pd.Series(np.asarray(frame.get("run", np.zeros(len(frame))) if runs is None else runs))
     try:

@@ -68,7 +68,7 @@ class Match:
         if len(self.a) < least:
             raise Undefined(f"needs at least {least} conditions")
         if not all(np.isfinite(matrix).all() for matrix in self._matrices):
-            raise Undefined("some distances are undefined")
+            raise Undefined("some distances are undefined, as those of pairs that no two runs share")
         if not (self.a.any() and self.b.any()):
             raise Undefined("all conditions of one system have the same pattern")
 

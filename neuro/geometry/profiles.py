@@ -67,6 +67,7 @@ def profile(
     draws: int = 100,
     members: int = 1,
     seed: Seed = 0,
+    jobs: int = 1,
 ) -> Profile:
     """Measure one set of patterns. Decoders use `trials` where those are given apart from run-wise `patterns`.
 
@@ -82,7 +83,7 @@ def profile(
     }
     splits = None
     if dichotomies and len(data.labels) in CONDITION_COUNTS:
-        splits = abstraction(data if trials is None else trials, seed=rng, **options)
+        splits = abstraction(data if trials is None else trials, seed=rng, jobs=jobs, **options)
     if not (data.correlated and data.n_runs > 1):
         return Profile(distances, squared, shape, splits)
     flipped = flipped_crossnobis(data, draws, rng, residuals, dof) if members == 1 else None

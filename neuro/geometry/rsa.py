@@ -1,7 +1,7 @@
 """Compare two geometries over the same conditions, for one pair of systems or across a group."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from .labelled import aligned_rdms, match_labels
 from .measures import PAIRWISE_MEASURES, RANK_MEASURES, RDM_MEASURES, Match, mean_ranks, tail_of, tie_levels, upper
 from .relabelling import relabellings
 
-Groups = Mapping[str, Any] | pd.Series
+Groups: TypeAlias = Mapping[str, Any] | pd.Series
 CHANCE_DRAWS = 200
 
 

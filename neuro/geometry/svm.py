@@ -108,7 +108,7 @@ def _regress_on_units(x: np.ndarray, y: np.ndarray, rows: np.ndarray, ridge: flo
     for unit in range(units):
         system[unit, unit] += ridge
     _substitute(np.linalg.cholesky(system), moments)
-    return moments[:units].copy(), moments[units]
+    return moments[:units].copy(), float(moments[units])
 
 
 @njit(cache=True, nogil=True)

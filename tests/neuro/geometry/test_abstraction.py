@@ -82,12 +82,14 @@ def test_planted_variables_are_abstract_and_parity_is_not(shapes):
     rng = np.random.default_rng(5)
     means = shapes["cube"] @ np.linalg.qr(rng.normal(size=(12, 3)))[0].T
     variables = pd.DataFrame(shapes["cube"], columns=list("xyz")).assign(parity=shapes["cube"].prod(axis=1))
-    found = abstraction(noisy(means, 8, 0.4, rng, runs=4), draws=39)
+    data = noisy(means, 8, 0.4, rng, runs=4)
+    found = abstraction(data, draws=99, jobs=2)
+    assert abstraction(data, draws=3, jobs=1).table().equals(abstraction(data, draws=3, jobs=2).table())
     table = found.table(variables).dropna(subset="variable").query("measure == 'ccgp'").set_index("variable")
     assert table["abstract"].to_dict() == {"x": True, "y": True, "z": True, "parity": False}
     assert ((table["low"] <= table["value"]) & (table["value"] <= table["high"])).all()
     assert table["null_mean"].to_numpy() == pytest.approx(0.5, abs=0.07)
-    assert found.shattering_dimensionality.p == 1 / 40
+    assert found.shattering_dimensionality.p == 1 / 100
 
 
 def test_the_geometric_null_keeps_spread_and_noise(shapes):
