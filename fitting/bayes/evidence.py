@@ -7,14 +7,16 @@ import pandas as pd
 
 from .cohort import Cohort, Participant, first_held_out
 from .diagnostics import leave_out_weights
+from .exploration import proposal_for
 from .marginals import Pooled
 from .mixture import moments, normal_log_densities
-from .pool import Pool
+from .pool import Pool, extend
 from .sampling import Run
 from .surrogate import Normals, Surrogate
 from .weights import effective_size, log_sum_exp, normalised, resample, spaced
 
 COMPONENTS = 128
+HELD_OUT_ESS, HELD_OUT_TOP_UPS = 200, 4
 
 
 def predictive_scores(cohort: Cohort, run: Run) -> tuple[pd.DataFrame, np.ndarray]:
@@ -48,24 +50,36 @@ def _scores(
     if weights is not None:
         means, spreads = who.design.population(points[resample(weights, COMPONENTS)], who.index)
         normals = Normals(means, spreads[:, None] ** 2 * np.eye(means.shape[1]))
+        shares = np.full(COMPONENTS, 1 / COMPONENTS)
     else:
         log_spreads = who.design.split(points[spaced(len(points), COMPONENTS)])[1]
         normals = Normals(*(each[:, 0] for each in surrogate.cavities(log_spreads, np.array([who.index]))))
-    terms = normal_log_densities(pool.points, *normals) + pool.log_weights
-    # Spreads from the full posterior have seen this participant, and dividing by their likelihood undoes that.
-    log_shares = np.zeros(len(terms)) if weights is not None else -log_sum_exp(terms)
-    log_shares -= log_sum_exp(log_shares)
-    joint, shares = log_sum_exp(terms + log_shares[:, None], axis=0), np.exp(log_shares)
+        # Spreads from the full posterior have seen this participant, and dividing by their likelihood undoes that.
+        shares = normalised(-log_sum_exp(normal_log_densities(pool.points, *normals) + pool.log_weights))
+    mean, covariance = moments(normals.means, shares)
+    covariance += np.tensordot(shares, normals.covariances, 1)
 
-    possible = np.isfinite(joint)
-    earlier = joint[possible] - pool.scores[possible, 1]
-    n_held_out = int((who.likelihood.trials.action[first_held_out(who.likelihood.trials) :] >= 0).sum())
+    # The posterior without the last run is wider than the pool was built for.
+    joint, earlier = _log_weights(pool, normals, shares)
+    for _ in range(HELD_OUT_TOP_UPS):
+        if effective_size(normalised(earlier)) < HELD_OUT_ESS:
+            proposal = proposal_for(pool, earlier, mean, covariance)
+            pool = extend(pool, proposal, 4 * HELD_OUT_ESS, who.scores, who.rng("held out", len(pool)))
+            joint, earlier = _log_weights(pool, normals, shares)
+
+    trials = who.likelihood.trials
     row = {
         "leave_participant_out": float(log_sum_exp(joint)),
         "held_out_run": float(log_sum_exp(joint) - log_sum_exp(earlier)),
-        "n_held_out": n_held_out,
+        "n_held_out": int((trials.action[first_held_out(trials) :] >= 0).sum()),
         "held_out_ess": effective_size(normalised(earlier)),
     }
-    squares = (normals.means - shares @ normals.means) ** 2 + np.diagonal(normals.covariances, axis1=1, axis2=2)
-    _, covariance = moments(pool.points, normalised(joint))
-    return row, 1 - np.diag(covariance) / (shares @ squares)
+    return row, 1 - np.diag(moments(pool.points, normalised(joint))[1]) / np.diag(covariance)
+
+
+def _log_weights(pool: Pool, normals: Normals, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pool's weights under a mixture of normals: with all trials, and without the held-out ones."""
+    with np.errstate(divide="ignore"):
+        log_prior = log_sum_exp(normal_log_densities(pool.points, *normals) + np.log(shares)[:, None], axis=0)
+    joint = pool.log_weights + log_prior
+    return joint, joint - np.where(np.isfinite(joint), pool.scores[:, 1], 0)

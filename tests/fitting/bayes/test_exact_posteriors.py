@@ -66,6 +66,14 @@ def test_predictive_scores_equal_refits_without_the_held_out_data(normal_cohort,
     assert (table["n_held_out"] == 1).all()
 
 
+def test_a_held_out_run_that_surprises_is_still_scored_exactly(normal_cohort, exact):
+    values = np.array([[[0.0, 0, 0], [1.2, 1.2, 1.2]]])
+    fit = fit_hierarchical(normal_cohort(values, noise=(0.4,) * 3), BayesSettings(draws=200, max_rounds=1))
+    (row,), both = evidence_table(fit.tree).itertuples(), exact(values[..., 0], 0.4).log_evidence
+    assert row.held_out_ess >= 200
+    assert row.held_out_run == pytest.approx(3 * (both - exact(values[:, :1, 0], 0.4).log_evidence), abs=0.15)
+
+
 def test_contraction_is_the_share_of_variance_that_own_data_remove(normal_cohort):
     fit = fit_hierarchical(normal_cohort(1), BayesSettings(spread_log_sd=1e-3, draws=100, max_rounds=1))
     prior = 1.5**2 + 0.5**2
