@@ -56,6 +56,8 @@ def diagnose(
         if name in EVENT_TYPES or key not in units:
             continue
         row = {"source": run.source, "session": session, "regressor": name, "tested": name in run.tested}
+        if NOVELTY in run.names(session):
+            row["vif" + NOVELTY_CONTROLLED] = np.inf  # Unless the design with novelty could be built.
         for control, design in designs.items():
             row["vif" + control] = squares[key] * covariances[control][design.task[key], design.task[key]]
         row["drift_share"] = float(np.sum((units[key] @ drift) ** 2))
@@ -97,10 +99,12 @@ def collinearity_warnings(collinearity: pd.DataFrame, limit: float) -> list[str]
         controlled = runs["vif" + NOVELTY_CONTROLLED]
         confused = (controlled > limit) & (controlled > 1.25 * runs["vif"])
         if confused.any():
+            lost = int(np.isinf(controlled).sum())
             warnings.append(
-                f"In {confused.sum()} of {len(runs)} runs the design can hardly tell {name} from novelty (median "
-                f"r {runs.loc[confused, 'r_novelty'].median():.2f}, VIF {controlled[confused].median():.1f} with the "
-                "control), so its novelty-controlled tests lose power."
+                f"In {confused.sum()} of {len(runs)} runs the design can hardly tell {name} from novelty (median VIF "
+                f"{controlled[confused].median():.1f} with the control), so its novelty-controlled tests lose power."
+                + f" They leave out {lost} runs in which it cannot at all."
+                * bool(lost)
             )
     return warnings
 

@@ -62,10 +62,10 @@ class _Table:
 
     def __init__(self, path: Path) -> None:
         try:
-            header, *lines = path.read_text(encoding="utf-8-sig").rstrip("\n").split("\n")
+            header, *lines = path.read_text(encoding="utf-8-sig").replace('"', "").rstrip("\n").split("\n")
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot read the confounds in {path}: {error}") from None
-        self.path, self.header = path, [name.strip('" ') for name in header.split("\t")]
+        self.path, self.header = path, [name.strip() for name in header.split("\t")]
         self.rows = [line.split("\t") for line in lines]
         self.names = {_current_name(name): index for index, name in enumerate(self.header)}
         for number, row in enumerate(self.rows, 2):

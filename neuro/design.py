@@ -1,6 +1,7 @@
 """The first-level design of one run: nuisance terms, then convolved events and modulators."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -90,13 +91,17 @@ def build_design(run: RunRegressors, scan: Scan, settings: GlmSettings) -> Desig
 
 
 def run_designs(run: RunRegressors, scan: Scan, settings: GlmSettings) -> dict[str, Design]:
-    """A run's design under the key "", and its design with the novelty control under that suffix, if it has one."""
+    """A run's design under the key "", and its design with the novelty control under that suffix.
+
+    The second is missing if novelty does not vary, or if a tested modulator cannot be told from it at all.
+    """
     task, nuisance = _convolve(run, scan, settings), scan.nuisance(settings)
     plain = {key: column for key, column in task.items() if key[0] != NOVELTY}
-    if len(plain) == len(task):
-        return {"": _assemble(run, task, nuisance)}
-    chosen = NOVELTY in (*run.tested, *settings.controls)
-    return {"": _assemble(run, task if chosen else plain, nuisance), NOVELTY_CONTROLLED: _assemble(run, task, nuisance)}
+    designs = {"": _assemble(run, task if NOVELTY in (*run.tested, *settings.controls) else plain, nuisance)}
+    if len(plain) < len(task):
+        with suppress(InputError):
+            designs[NOVELTY_CONTROLLED] = _assemble(run, task, nuisance)
+    return designs
 
 
 def _convolve(run: RunRegressors, scan: Scan, settings: GlmSettings) -> dict[tuple[str, int], np.ndarray]:

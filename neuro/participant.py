@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from data_schemas import Output, bids_label, fingerprint
+from data_schemas.output import toolbox_version
 from neuro.acquisition import Acquisition, read_acquisition
 from neuro.cache import keep_file, reuse_file, series_cache
 from neuro.collinearity import diagnose
@@ -162,7 +163,7 @@ def _extract(
     scans = [
         (scan.frame_times, scan.flagged, [*scan.confounds], scan.confounds.to_numpy()) for scan in result.scans.values()
     ]
-    shared = fingerprint("patterns", reader.identity, runs, labels, scans, relevant)
+    shared = fingerprint("patterns", toolbox_version(), reader.identity, runs, labels, scans, relevant)
     missing = {}
     for index, region in enumerate(analysis.regions):
         if arrays["usable"][index]:

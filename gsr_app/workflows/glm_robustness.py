@@ -136,14 +136,14 @@ def _without_controls(settings: GlmSettings) -> dict[str, str]:
 def _model_variants(source: ModelEvents, warnings: list[str], seed: int, jobs: int) -> Iterator[Variant]:
     """A model that the fit holds runs with its own parameters. Other ranks and readings keep those of the main one."""
     fit, settings = source.fit, source.settings
-    if fit is None:
-        warnings.append("Robustness to the model's rank, reading, parameters and rivals needs a fit, not a table.")
+    if fit is None or not source.uses_model:
+        warnings.append("No fitted model gave the modulators, so rank, reading, parameters and rivals cannot vary.")
         return
     people = {who: gsr.encode(fit.study, who) for who in source.trials}
-    model, values = source.model, parameter_values(fit, source.name, settings.parameters, people)
+    model, values = fit.models[source.name], parameter_values(fit, source.name, settings.parameters, people)
     other = "group" if settings.parameters == "individual" else "individual"
     candidates = {f"parameters: {other}": (model, parameter_values(fit, source.name, other, people))}
-    if GENERALIZATION in model.outputs:
+    if {"rank", "centred"} <= set(model.fixed):
         options = model.fixed
         for rank in RANKS:
             if rank != options["rank"] and not source.name.startswith("gsr-constant"):

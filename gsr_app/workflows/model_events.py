@@ -46,21 +46,21 @@ class ModelEvents:
         return [self.fit.directory if self.fit else None, self.raw_root]
 
     @property
+    def uses_model(self) -> bool:
+        """Whether any tested modulator is an output of the fitted model."""
+        tested = {*self.settings.modulators, *self.settings.stimulus_modulators}
+        return self.fit is not None and bool(tested & set(trial_outputs(self.fit.models[self.name])))
+
+    @property
     def origin(self) -> str:
         """Where the modulators come from, in words."""
         if self.fit is None:
             return "the given table"
-        if not set(self.settings.modulators + self.settings.stimulus_modulators) & set(trial_outputs(self.model)):
+        if not self.uses_model:
             return "the data's own columns"
         own = "each participant's " + ("posterior mean" if self.fit.method == "bayes" else "own") + " parameters"
         whose = "the group's median parameters" if self.settings.parameters == "group" else own
         return f"the model {self.name} with {whose}"
-
-    @property
-    def model(self) -> "Model":
-        if self.fit is None:
-            raise InputError("This needs a fitted model. Give a fit in place of the table.")
-        return self.fit.models[self.name]
 
 
 def glm_settings(config: Path | str | None, options: Mapping[str, Any]) -> GlmSettings:

@@ -175,6 +175,16 @@ def test_a_modulator_that_mimics_novelty_is_warned_of(make_trials, settings):
     assert "can hardly tell pe_local from novelty" in warning
 
 
+def test_a_modulator_that_is_novelty_loses_only_its_controlled_test(make_trials, settings):
+    trials = make_trials()
+    trials["pe_local"] = 3 / (trials.groupby("stimulus").cumcount() + 1)
+    run = build_regressors(trials, settings, novelty=True).runs[2]
+    designs = run_designs(run, SCAN, settings)
+    rows, _ = diagnose(run, designs, SCAN, [], settings)
+    warnings = collinearity_warnings(pd.DataFrame(rows, columns=list(COLLINEARITY_COLUMNS)), 5)
+    assert list(designs) == [""] and "leave out 1 runs in which it cannot at all" in warnings[0]
+
+
 def test_formulas_are_read_as_text():
     names = ["a", "a-b", "b", "__import__('os')", "2*x"]
     assert parse_formula("a - 0.5*b -.5 * a-b", names) == {"a": 1, "b": -0.5, "a-b": -0.5}
