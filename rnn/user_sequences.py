@@ -19,7 +19,7 @@ def read_sequences(table: Path | str | pd.DataFrame, *, train_fraction: float = 
     A sequence is tokens between spaces, commas, semicolons or bars or, if no row has any, a token per character.
     Without `split`, `train_fraction` of each class's distinct sequences train; copies of one stay together.
     """
-    frame = read_user_table(table, text=("sequence", "label", "split"))
+    frame = read_user_table(table, text=("label", "split"), verbatim=("sequence",))
     name = "The table" if isinstance(table, pd.DataFrame) else str(table)
 
     def fault(position: int, column: str, problem: str) -> InputError:
