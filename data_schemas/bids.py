@@ -109,6 +109,8 @@ def _runs(
     sessions = defaultdict(list)
     for file in files[participant]:
         sessions[file.session].append(file)
+    if len({place_key(label) for label in sessions}) < len(sessions):
+        raise InputError(f"{root / participant} has a duplicate session among {listing(sessions)}. Number them apart.")
     scans = _times(root / participant / f"{participant}_scans.tsv", "filename")
     visits = _times(root / participant / f"{participant}_sessions.tsv", "session_id")
     starts = {}

@@ -14,10 +14,15 @@ FEEDBACK_WORDS = {
     **dict.fromkeys(("0", "-1", "false", "incorrect", "negative", "loss", "lose", "no", "wrong"), 0.0),
     "": np.nan,
 }
+_NEGATIVE_CODES = {"0", "-1"}
+TWO_NEGATIVE_CODES = (
+    "Either 0 or -1 might mean that nothing was shown. Say what each means in [values.feedback] of study.toml, such as "
+    '-1 = 0 and 0 = "n/a".'
+)
 
 
-def read_feedback(fields: Fields, answered: np.ndarray, negative_codes: dict[str, str]) -> np.ndarray:
-    """Each trial's feedback. `negative_codes` gathers where the study first used 0 and -1, which cannot both be."""
+def read_feedback(fields: Fields, answered: np.ndarray, negative_codes: set[str]) -> np.ndarray:
+    """Each trial's feedback. `negative_codes` gathers which of 0 and -1 the study uses."""
     settings = fields.codebook.settings
     if settings.feedback_if_equal:
         return _equality(fields, settings.feedback_if_equal)
@@ -33,7 +38,7 @@ def read_feedback(fields: Fields, answered: np.ndarray, negative_codes: dict[str
     return _coded(fields, answered, negative_codes)
 
 
-def _coded(fields: Fields, answered: np.ndarray, negative_codes: dict[str, str]) -> np.ndarray:
+def _coded(fields: Fields, answered: np.ndarray, negative_codes: set[str]) -> np.ndarray:
     cells = fields.labels("feedback")
     words = {cell: folded(cell) for cell in set(cells)}
     seen = {words[cell] for cell in set(compress(cells, answered.tolist()))}
@@ -50,15 +55,13 @@ def _coded(fields: Fields, answered: np.ndarray, negative_codes: dict[str, str])
             'study.toml, map other values to 1, 0 or "n/a" in [values.feedback], or set feedback_above for amounts.',
         )
     if "feedback" not in fields.codebook.settings.values:
-        for word in sorted((seen & {"0", "-1"}) - negative_codes.keys()):
-            negative_codes[word] = str(fields.fault(first_trial(word), "feedback", f"feedback is {word}"))
-        if len(negative_codes) > 1:
-            first, second = negative_codes.values()
-            del negative_codes[list(negative_codes)[1]]
-            raise InputError(
-                f"{second}, but at {first}. Either might mean that nothing was shown. Say what each means in "
-                '[values.feedback] of study.toml, such as -1 = 0 and 0 = "n/a".'
+        if seen >= _NEGATIVE_CODES:
+            earlier, later = sorted(map(first_trial, _NEGATIVE_CODES))
+            problem = (
+                f"feedback is {cells[later]!r} here, but {cells[earlier]!r} in row {fields.row(earlier, 'feedback')}."
             )
+            raise fields.fault(later, "feedback", f"{problem} {TWO_NEGATIVE_CODES}")
+        negative_codes |= seen & _NEGATIVE_CODES
     # On a missed trial, a code that answered trials never use is a lab's mark for the miss.
     meanings = FEEDBACK_WORDS | (dict.fromkeys({"0", "-1"} - seen, np.nan) if seen & {"0", "-1"} else {})
     values = {cell: meanings.get(word, np.nan) for cell, word in words.items()}

@@ -87,6 +87,10 @@ class Fields:
             numbers / settings.units_per_second(ours) if ours in TIME_COLUMNS and settings.time_unit != "s" else numbers
         )
 
+    def row(self, trial: int, ours: str) -> int:
+        """The number that the file gives the row of one trial's value."""
+        return int(self.sheet.rows[self.layout.rows_of(ours)[trial]])
+
     def fault(self, trial: int, ours: str, problem: str) -> InputError:
         """An error that points at the cell behind one trial's value."""
         row = self.layout.rows_of(ours)[trial]

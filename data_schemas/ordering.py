@@ -32,7 +32,7 @@ def trial_order(fields: Fields, values: dict[str, np.ndarray], notes: set[str]) 
         raise fields.fault(
             later,
             ours,
-            f"duplicate trial: row {fields.sheet.rows[fields.layout.first[earlier]]} has the same {ours}, "
+            f"duplicate trial: row {fields.row(earlier, ours)} has the same {ours}, "
             f"{keys[later]:g}. Remove one. {_RESTART} If the column means nothing, pass --column {ours}=none.",
         )
     if len(known) < len(keys):

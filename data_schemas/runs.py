@@ -51,7 +51,7 @@ class RunReader:
     notes: set[str] = field(default_factory=set)
     text_columns: set[str] = field(default_factory=set)
     headers: dict[tuple[str, ...], dict[str, tuple[int, ...]]] = field(default_factory=dict)
-    _negative_codes: dict[str, str] = field(default_factory=dict)
+    negative_codes: set[str] = field(default_factory=set)
 
     def read(self, place: RunRows, left_out: Counter[str]) -> Run | None:
         """The run's trials, or None if it has none. Rows that are no trials are counted in `left_out`."""
@@ -67,7 +67,7 @@ class RunReader:
             if ours in fields.columns:
                 values[ours] = self.codebook.vocabularies[ours].encode(fields.labels(ours))
         _require_labels(fields, values)
-        values["feedback"] = read_feedback(fields, values["response"] >= 0, self._negative_codes)
+        values["feedback"] = read_feedback(fields, values["response"] >= 0, self.negative_codes)
         values |= self._numbers(fields)
         order = trial_order(fields, values, self.notes)
         values |= self._further_numbers(fields)

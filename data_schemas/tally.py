@@ -11,6 +11,7 @@ import pandas as pd
 from .cells import clean, listing
 from .columns import likely_columns
 from .errors import InputError
+from .feedback import TWO_NEGATIVE_CODES
 from .instances import number_instances, split_instances
 from .long_table import NOBODY
 from .refusals import check_actions, check_participant, stray_responses
@@ -145,6 +146,10 @@ class Tally:
         if "feedback" not in columns and not settings.feedback_if_equal and settings.feedback_above is None:
             notes.add(
                 "There is no feedback column, so a reward above 0 counts as positive. feedback_above changes that."
+            )
+        if len(self.reader.negative_codes) > 1:
+            notes.add(
+                f"Some runs have 0 as feedback and others -1, and both were read as negative. {TWO_NEGATIVE_CODES}"
             )
         for name in settings.drop:
             if not self.reasons[f"filtered by drop.{name}"]:

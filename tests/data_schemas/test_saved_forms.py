@@ -124,11 +124,11 @@ def test_long_table_in_any_form(tmp_path, seed):
 @pytest.mark.parametrize("seed", range(25))
 def test_bids_with_every_file_in_another_form(tmp_path, seed):
     rng = np.random.default_rng([1, seed])
-    truth, feedback = random_study(rng), pick(rng, FEEDBACK)
+    truth = random_study(rng)
     for (participant, session, run), trials in truth.groupby(PLACE):
         name = f"sub-{participant}_ses-{session}_task-x_run-{run}_{pick(rng, ['events', 'beh'])}"
         stem = tmp_path / f"sub-{participant}" / f"ses-{session}" / pick(rng, ["beh", "func"]) / name
-        save(trials.drop(columns=PLACE), stem, random_form(rng) | {"feedback": feedback}, rng)
+        save(trials.drop(columns=PLACE), stem, random_form(rng), rng)
     assert_same_trials(read_study(tmp_path), truth)
 
 
