@@ -31,11 +31,13 @@ def delta_rule(table: pd.DataFrame, priors: dict[str, list[float]]) -> pm.Model:
                 f"participant_{name}", to_natural(mean + spread * pm.Normal(f"{name}_z", shape=n))
             )
 
-        def learn(chose, reward, one, two, alpha):  # type: ignore[no-untyped-def]
+        def learn(chose, reward, one, two, alpha):
             return one + chose * alpha * (reward - one), two + (1 - chose) * alpha * (reward - two)
 
         start = [pt.zeros(n), pt.zeros(n)]
-        (one, two), _ = pytensor.scan(learn, [first[:-1], outcome[:-1]], start, [own["alpha"]])
+        one, two = pytensor.scan(
+            learn, [pt.constant(first[:-1]), pt.constant(outcome[:-1])], start, [own["alpha"]], return_updates=False
+        )
         pm.Bernoulli("choice", logit_p=own["beta"] * (one - two), observed=first[1:])
     return model
 

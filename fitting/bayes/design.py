@@ -172,9 +172,17 @@ def _session_columns(factor: str, sessions: Sequence[int]) -> list[Column]:
 
 def _participant_columns(factor: str, table: pd.DataFrame) -> list[Column]:
     name, values = _covariate(factor, table)
-    if not pd.api.types.is_float_dtype(values):
-        return _contrasts(name, values)
-    return [Column(name, ((values - values.mean()) / values.std()).to_numpy(), values.std())]
+    if pd.api.types.is_float_dtype(values):
+        return [Column(name, ((values - values.mean()) / values.std()).to_numpy(), values.std())]
+    levels = pd.Series(values.unique())
+    alike = levels[levels.str.strip().str.casefold().duplicated(keep=False)]
+    if len(alike) or len(levels) > max(3, len(values) / 2):
+        raise InputError(
+            f"The column {name!r} of participants.tsv reads as {len(levels)} categories, among them "
+            f"{', '.join(map(repr, (alike if len(alike) else levels)[:3]))}. Spell each category one way, and write "
+            "numbers with a decimal point and no unit."
+        )
+    return _contrasts(name, values)
 
 
 def _covariate(factor: str, table: pd.DataFrame) -> tuple[str, pd.Series]:

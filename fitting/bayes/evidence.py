@@ -48,8 +48,11 @@ def _scores(
 ) -> tuple[dict[str, float], np.ndarray]:
     """What the others predict for x is a mixture of normals, which the pool integrates against the likelihood."""
     if weights is not None:
-        means, spreads = who.design.population(points[resample(weights, COMPONENTS)], who.index)
-        normals = Normals(means, spreads[:, None] ** 2 * np.eye(means.shape[1]))
+        # Uncertainty about the mean goes into every component: as separate lumps it would waste the pool.
+        means, spreads = who.design.population(points, who.index)
+        centre, uncertainty = moments(means, weights)
+        own = spreads[resample(weights, COMPONENTS), None] ** 2 * np.eye(len(centre))
+        normals = Normals(np.tile(centre, (COMPONENTS, 1)), uncertainty + own)
         shares = np.full(COMPONENTS, 1 / COMPONENTS)
     else:
         log_spreads = who.design.split(points[spaced(len(points), COMPONENTS)])[1]

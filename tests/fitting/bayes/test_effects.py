@@ -79,6 +79,8 @@ def test_categories_on_request(normal_cohort):
         ("a ~ print(1)", {}, "no column"),
         ("a ~ age", {"age": [np.nan, *range(23)]}, "no 'age' for sub-0"),
         ("a ~ age", {"age": ["20", "89+", *map(str, range(22))]}, r"'89\+' for sub-1"),
+        ("a ~ age", {"age": [f"{year},5" for year in range(24)]}, "24 categories, among them '0,5'"),
+        ("a ~ group", {"group": ["old", "Old", "young"] * 8}, "'old', 'Old'"),
         ("a ~ group", {"group": "old"}, "the same 'group'"),
         ("a ~ group + twin", {"twin": ["x", "y"] * 12}, "cannot be told apart"),
         ("a ~ session + C(session)", {}, "both session and"),

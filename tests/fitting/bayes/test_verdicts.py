@@ -65,7 +65,7 @@ def test_unconstrained_and_idle_parameters(normal_cohort):
     assert list(fit.participants["unconstrained"]) == ["b, c"] * 6
     assert list(fit.participants["a"].isna()) == [True] + [False] * 5
     warnings = " ".join(posterior_warnings(fit.tree))
-    assert "did not constrain c for the group" in warnings and "b (6 of 6) or c (6 of 6)" in warnings
+    assert "did not constrain b or c for the group" in warnings and "b (6 of 6) or c (6 of 6)" in warnings
     assert "did not constrain b_sd or c_sd:" in repr(fit)
 
 
