@@ -18,8 +18,7 @@ from .cost import group_size as group_size
 from .cost import worth_compiling as worth_compiling
 from .ensembles import MEASURES as MEASURES
 from .ensembles import Ensemble as Ensemble
-from .ensembles import train_ensemble as train_ensemble
-from .ensembles import train_ensembles as train_ensembles
+from .ensembles import how_trained as how_trained
 from .examples import Examples as Examples
 from .experiment import MODELS as MODELS
 from .experiment import Experiment as Experiment
@@ -43,6 +42,8 @@ from .patterns import pattern_classes as pattern_classes
 from .patterns import pruned_classes as pruned_classes
 from .patterns import transitions as transitions
 from .phases import phase_diagram as phase_diagram
+from .scheduling import train_ensemble as train_ensemble
+from .scheduling import train_ensembles as train_ensembles
 from .sequences import SPLITS as SPLITS
 from .sequences import Sequences as Sequences
 from .sequences import make_sequences as make_sequences

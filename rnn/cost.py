@@ -5,6 +5,7 @@ from math import ceil
 NEEDS_TORCH = (
     'Training networks needs PyTorch. Install gsr-toolbox with its [rnn] extra: pip install "PATH/TO/gsr-toolbox[rnn]".'
 )
+NO_DEVICE = "PyTorch cannot use the device"
 # Weights and both Adam moments of a group should stay in a core's share of the last-level cache.
 _GROUP_BYTES = {"cpu": 7_300_000, "accelerator": 300_000_000}
 _MOST_IN_GROUP = {"cpu": 100, "accelerator": 1000}

@@ -1,19 +1,17 @@
-"""Trained ensembles, and the training of many of them on all cores or a cluster."""
+"""A trained ensemble: its scores, and its weights a group at a time."""
 
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from math import ceil
 
 import numpy as np
 import pandas as pd
 
-from data_schemas import Failure, InputError, Output, run_tasks
+from data_schemas import InputError, Output
 
-from .cost import NEEDS_TORCH, group_size, worth_compiling
 from .experiment import Experiment
-from .groups import Group, evaluated_epochs, train_group
+from .groups import Group, evaluated_epochs
 from .networks import Networks
 from .sequences import Sequences
 
@@ -23,7 +21,7 @@ SETS = ("train", "test")
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """The networks of an experiment after training. Network k saw `experiment.data(combination[k])`."""
+    """The networks of an experiment after training. Network k saw `experiment.data(k // experiment.seeds)`."""
 
     experiment: Experiment
     groups: tuple[Group, ...]
@@ -46,13 +44,13 @@ class Ensemble:
         return evaluated_epochs(self.experiment)
 
     @property
-    def combination(self) -> np.ndarray:
-        return np.arange(len(self)) // self.experiment.seeds
+    def notes(self) -> list[str]:
+        """Why a step that should have been compiled was not."""
+        return sorted({group.note for group in self.groups} - {""})
 
     @property
-    def notes(self) -> list[str]:
-        """What the user should know of how training ran."""
-        return sorted({group.note for group in self.groups} - {""})
+    def compiled(self) -> bool:
+        return all(group.compiled for group in self.groups)
 
     def score(self, measure: str = "accuracy", part: str = "test") -> np.ndarray:
         """One of `MEASURES` on the "train" or "test" set, (network, epoch)."""
@@ -64,10 +62,12 @@ class Ensemble:
             raise InputError(f"The networks were not scored at epoch {epoch}, only at {self.epochs}.")
         return self.epochs.index(epoch)
 
-    def curves(self) -> pd.DataFrame:
-        """Every score, with a row for each network, epoch and set."""
-        index = pd.MultiIndex.from_product([range(len(self)), self.epochs, SETS], names=["network", "epoch", "set"])
-        scores = np.concatenate([group.scores for group in self.groups]).reshape(-1, len(MEASURES))
+    def curves(self, members: range | None = None) -> pd.DataFrame:
+        """Every score of some networks or of all, with a row for each network, epoch and set."""
+        chosen = range(len(self)) if members is None else members
+        found = {k: x for group in self.groups for k, x in zip(group.members, group.scores, strict=True) if k in chosen}
+        index = pd.MultiIndex.from_product([list(found), self.epochs, SETS], names=["network", "epoch", "set"])
+        scores = np.reshape(list(found.values()), (-1, len(MEASURES)))
         frame = pd.DataFrame(scores, index=index, columns=list(MEASURES)).dropna(how="all").reset_index()
         frame.insert(1, "combination", frame["network"] // self.experiment.seeds)
         return frame
@@ -117,80 +117,11 @@ class Ensemble:
         return f"snapshot-{snapshots.index(epoch)}/"
 
 
-def train_ensemble(
-    experiment: Experiment, out: Output | None = None, *, jobs: int = 1, device: str = "cpu"
-) -> Ensemble:
-    """Train one experiment, after its source if it has one. With `out`, stored work is reused and resumed."""
-    result = train_ensembles([experiment], out, jobs=jobs, device=device, halve=True)[experiment]
-    if isinstance(result, Failure):
-        raise InputError(result.message)
-    return result
-
-
-def train_ensembles(
-    experiments: Iterable[Experiment],
-    out: Output | None = None,
-    *,
-    jobs: int = 1,
-    device: str = "cpu",
-    halve: bool = False,
-) -> dict[Experiment, Ensemble | Failure]:
-    """Train each distinct experiment once, sources included. One that fails spares the others.
-
-    `halve` splits a lone, large group in two, so that a second core has work.
-    """
-    wanted = dict.fromkeys(experiments)
-    sources = _sources(wanted)
-    first = dict.fromkeys(sources.get(experiment, experiment) for experiment in wanted)
-    results: dict[Experiment, Ensemble | Failure] = {}
-
-    def tasks(plan: dict[Experiment, tuple[list[range], bool]]) -> Iterator[tuple[Experiment, tuple]]:
-        for experiment, (groups, compiled) in plan.items():
-            source = results[sources[experiment]] if experiment in sources else None
-            for members in groups:
-                weights = (
-                    source.networks(source.matching(experiment, members)) if isinstance(source, Ensemble) else None
-                )
-                yield experiment, (experiment, members, weights, out or Output(), device, compiled)
-
-    for wave, description in ((first, "Training"), (wanted, "Training after transfer")):
-        for experiment, source in sources.items():
-            if isinstance(results.get(source), Failure):
-                results[experiment] = results[source]
-        plan = {experiment: _plan(experiment, device, halve) for experiment in wave if experiment not in results}
-        if not plan:
-            continue
-        trained: dict[Experiment, list[Group]] = {experiment: [] for experiment in plan}
-        total = sum(len(groups) for groups, _ in plan.values())
-        workers = jobs if device == "cpu" else 1
-        for experiment, group in run_tasks(
-            train_group, tasks(plan), jobs=workers, description=description, total=total
-        ):
-            if not isinstance(group, Failure):
-                trained[experiment].append(group)
-            elif group.message == NEEDS_TORCH or group.message.startswith("PyTorch cannot use"):
-                raise InputError(group.message)
-            else:
-                results[experiment] = group
-        results = {experiment: Ensemble(experiment, tuple(groups)) for experiment, groups in trained.items()} | results
-    return results
-
-
-def _sources(experiments: Iterable[Experiment]) -> dict[Experiment, Experiment]:
-    """The source of each transfer. Of sources that differ only in their number of seeds, the largest serves all."""
-    own = {experiment: source for experiment in experiments if (source := experiment.pretraining) is not None}
-    largest = {source.but(seeds=1): source for source in sorted(own.values(), key=len)}
-    return {experiment: largest[source.but(seeds=1)] for experiment, source in own.items()}
-
-
-def _plan(experiment: Experiment, device: str, halve: bool) -> tuple[list[range], bool]:
-    """The groups of an experiment, and whether to compile their step."""
-    count, weights, data = len(experiment), experiment.weight_count, experiment.data()
-    size = group_size(count, weights, device)
-    if halve and size == count and count * weights > 200_000:
-        size = ceil(count / 2)
-    # A group also holds its snapshots, and the inputs of each of its combinations.
-    held = weights * len(experiment.snapshots) + data.letters.size * len(data.alphabet) // experiment.seeds
-    size = max(1, min(size, 50_000_000 // max(held, 1)))
-    compiled = worth_compiling(count, weights, experiment.steps, experiment.epochs * int(data.in_training.sum()))
-    return [range(start, min(start + size, count)) for start in range(0, count, size)], compiled
+def how_trained(ensembles: Collection[Ensemble]) -> str:
+    """A sentence on whether the step ran compiled or eagerly."""
+    compiled = sum(ensemble.compiled for ensemble in ensembles)
+    if compiled == len(ensembles):
+        return "The training step ran compiled."
+    share = f" for {len(ensembles) - compiled} of {len(ensembles)} ensembles" if compiled else ""
+    reason = "" if any(ensemble.notes for ensemble in ensembles) else ", where compiling would not have paid"
+    return f"The training step ran eagerly{share}{reason}."

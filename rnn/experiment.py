@@ -29,6 +29,7 @@ _RANGES = {
 _OPTIONAL = ("rank", "cue", "classes", "instances", "source_epochs")
 _SOURCE_SCORED_EVERY = 10  # Fixed, so that targets which are scored differently still share their source.
 _MOST_SNAPSHOT_VALUES = 100_000_000
+_MOST_SCORES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -184,6 +185,8 @@ class Experiment:
             raise InputError("A classifier needs at least 2 classes, but these settings give 1.")
         if self.weight_count * len(self.snapshots) > _MOST_SNAPSHOT_VALUES:
             raise InputError(f"{len(self.snapshots)} snapshots of so large a network would not fit in memory.")
+        if len(self) * (self.epochs // self.evaluate_every + 2) > _MOST_SCORES:
+            raise InputError(f"Networks × scored epochs is past the limit of {_MOST_SCORES:,}. Raise --evaluate-every.")
         _ = self.data(), self.pretraining  # Building them checks the split and the source.
 
     def _check_patterns(self) -> None:

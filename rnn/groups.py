@@ -25,14 +25,17 @@ class Group:
 
     members: range
     scores: np.ndarray
+    compiled: bool
     note: str
     out: Output
-    key: str
+    file: str
     arrays: Mapping[str, np.ndarray] | None
 
     def networks(self, prefix: str) -> Networks:
         """The weights stored under `prefix`."""
-        arrays = self.arrays or self.out.cached([self.key], _lost)
+        arrays = self.arrays or _read(self.out, self.file, prefix)
+        if not arrays:
+            raise InputError("Trained networks are missing from the output's checkpoints. Run the command again.")
         return Networks({name.removeprefix(prefix): w for name, w in arrays.items() if name.startswith(prefix)})
 
 
@@ -55,8 +58,15 @@ def train_group(
     schedule = (experiment.epochs, experiment.rate, experiment.evaluate_every, experiment.snapshots)
     data_key = [(part.inputs, part.targets, part.unscored) for parts in examples.values() for part in parts]
     key = fingerprint(start.weights, data_key, orders, schedule, PROTOCOLS[experiment.transfer][1])
-    arrays = out.cached([key], lambda: _train(experiment, members, start, train, test, out, key, device, compiled))
-    return Group(members, arrays["scores"], str(arrays["note"]), out, key, arrays if out.path is None else None)
+    stem = f"{CHECKPOINTS}/{fingerprint(toolbox_version(), key)}"
+    file, partial = f"{stem}.npz", f"{stem}-partial.npz"
+    if not (arrays := _read(out, file)):
+        arrays = _train(experiment, members, start, train, test, out, partial, device, compiled)
+        out.write_arrays(file, arrays)
+    if out.path is not None:
+        (out.path / partial).unlink(missing_ok=True)
+    note = str(arrays["note"])
+    return Group(members, arrays["scores"], compiled and not note, note, out, file, None if out.path else arrays)
 
 
 def evaluated_epochs(experiment: Experiment) -> list[int]:
@@ -71,7 +81,7 @@ def _train(
     train: list[Examples],
     test: list[Examples],
     out: Output,
-    key: str,
+    partial: str,
     device: str,
     compiled: bool,
 ) -> dict[str, np.ndarray]:
@@ -85,8 +95,7 @@ def _train(
     snapshots = [floor(round(epoch * size, 6)) for epoch in experiment.snapshots]
     results = {"scores": np.full((len(members), len(evaluations), 2, 4), np.nan)}
 
-    partial = f"{CHECKPOINTS}/{fingerprint(toolbox_version(), key)}-partial.npz"
-    if stored := _read_partial(out, partial):
+    if stored := _read(out, partial):
         trainer.restore(stored)
         results = {name: array for name, array in stored.items() if name.startswith(("scores", "snapshot-"))}
     saved = time.monotonic()
@@ -106,22 +115,18 @@ def _train(
             saved = time.monotonic()
 
     final = trainer.networks.weights
-    if out.path is not None:
-        (out.path / partial).unlink(missing_ok=True)
     if not all(np.isfinite(weight).all() for weight in final.values()):
         raise InputError("Training diverged: some weights are no longer finite. Lower --rate.")
     return results | {f"final/{name}": w for name, w in final.items()} | {"note": np.array(trainer.note)}
 
 
-def _read_partial(out: Output, relative: str) -> dict[str, np.ndarray]:
+def _read(out: Output, relative: str, prefix: str = "") -> dict[str, np.ndarray]:
+    """Only the arrays asked for, since a group may hold many snapshots; none if the file is absent or damaged."""
     if out.path is not None:
         with (
             suppress(FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile),
-            np.load(out.path / relative) as file,
+            (out.path / relative).open("rb") as file,
         ):
-            return dict(file)
+            stored = np.load(file)
+            return {name: stored[name] for name in stored if name.startswith(prefix)}
     return {}
-
-
-def _lost() -> dict[str, np.ndarray]:
-    raise InputError("Trained networks are missing from the output folder's checkpoints. Run the command again.")

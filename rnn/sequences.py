@@ -106,7 +106,11 @@ def make_sequences(
             f"The {split} split at a training fraction of {train_fraction:g} leaves no "
             f"{'test' if in_training.any() else 'training'} sequence. Change the fraction, or use more letters."
         )
-    names = tuple(ascii_lowercase[:alphabet]) if alphabet <= 26 else tuple(f"x{i + 1}" for i in range(alphabet))
+    names = (
+        tuple(ascii_lowercase[:alphabet])
+        if alphabet <= 26
+        else tuple(f"x{i + 1:0{len(str(alphabet))}}" for i in range(alphabet))
+    )
     letters = np.concatenate([choices[:, shape] for shape in shapes])
     return Sequences(letters, np.repeat(np.arange(len(classes)), len(choices)), in_training, tuple(classes), names)
 

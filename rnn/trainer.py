@@ -1,5 +1,6 @@
 """Training many networks at once, each with a batch size of 1, its own sample order and its own Adam state."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from data_schemas import InputError
 
-from .cost import NEEDS_TORCH
+from .cost import NEEDS_TORCH, NO_DEVICE
 
 try:
     import torch
@@ -119,6 +120,7 @@ class Trainer:
                 reason = str(error).strip().partition("\n")[0][:200]
                 note = f"The step could not be compiled, so it ran eagerly, which is slower ({reason})."
                 _steps[signature] = eager, note
+                logging.getLogger(__name__).warning(note)
         run, self.note = _steps[signature]
         return run
 
@@ -135,7 +137,7 @@ def _usable(name: str) -> torch.device:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError) as error:
         reason = str(error).partition("\n")[0]
-        raise InputError(f"PyTorch cannot use the device {name!r} ({reason}). Use --device cpu.") from None
+        raise InputError(f"{NO_DEVICE} {name!r} ({reason}). Use --device cpu.") from None
 
 
 @contextmanager

@@ -1,12 +1,15 @@
 """The files that hold one trained ensemble."""
 
+from collections.abc import Iterable
 from pathlib import PurePath
 
 import pandas as pd
 
 from data_schemas import Output
-from rnn import Ensemble
+from data_schemas.result_tables import describe_columns, format_rows
+from rnn import Ensemble, Experiment
 
+_ROWS_AT_ONCE = 100_000
 _CURVES = {
     "network": "The network's place in networks.npz, from 0.",
     "combination": "Which set of classes it learnt; see sequences.tsv.",
@@ -32,10 +35,25 @@ def write_ensemble(out: Output, ensemble: Ensemble, folder: str = ".") -> None:
     if out.path is None:
         return
     ensemble.write_networks(out, PurePath(folder, "networks.npz").as_posix())
-    out.write_table(PurePath(folder, "curves.tsv"), ensemble.curves(), _CURVES)
-    frames = []
-    for combination in range(len(ensemble.experiment.class_sets)):
-        data = ensemble.experiment.data(combination)
-        inputs = [" ".join(map(str, row)) for row in data.letters.tolist()]
-        frames.append(data.to_frame().assign(combination=combination, output=data.labels, inputs=inputs))
-    out.write_table(PurePath(folder, "sequences.tsv"), pd.concat(frames)[list(_SEQUENCES)], _SEQUENCES)
+    together = max(1, _ROWS_AT_ONCE // len(ensemble.epochs))
+    curves = (ensemble.curves(range(k, k + together)) for k in range(0, len(ensemble), together))
+    _write_in_pieces(out, PurePath(folder, "curves.tsv"), curves, _CURVES)
+    sequences = (_sequences(ensemble.experiment, k) for k in range(len(ensemble.experiment.class_sets)))
+    _write_in_pieces(out, PurePath(folder, "sequences.tsv"), sequences, _SEQUENCES)
+
+
+def _sequences(experiment: Experiment, combination: int) -> pd.DataFrame:
+    data = experiment.data(combination)
+    inputs = [" ".join(map(str, row)) for row in data.letters.tolist()]
+    return data.to_frame().assign(combination=combination, output=data.labels, inputs=inputs)[list(_SEQUENCES)]
+
+
+def _write_in_pieces(out: Output, relative: PurePath, frames: Iterable[pd.DataFrame], sidecar: dict[str, str]) -> None:
+    """A table that grows with the ensemble is never whole in memory."""
+    with out.writing(relative) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        for frame in frames:
+            header, *rows = format_rows(frame)
+            if not file.tell():
+                out.write_json(relative.with_suffix(".json"), describe_columns(frame, sidecar))
+                file.write(f"{header}\n")
+            file.writelines(f"{row}\n" for row in rows)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 import data_schemas
 from data_schemas import Failure, InputError, Output, open_output, read_description, read_section, run_tasks
 from gsr_app.workflows.rnn_files import write_ensemble
-from rnn import Ensemble, Experiment, train_ensembles
+from rnn import Ensemble, Experiment, how_trained, train_ensembles
 from rnn.paper.catalogue import CHECKLIST_COLUMNS, FIGURES, check_figure, draw_figure, figure_names
 from rnn.paper.design import Design
 from rnn.paper.emergence import MILESTONE_COLUMNS, milestones
@@ -58,7 +58,7 @@ class Reproduction:
     def warnings(self) -> list[str]:
         """What was reduced, and any gate that fails though it should not."""
         if self.design.is_quick:
-            return [f"These results are {self.design.label()}. They test the pipeline, not the paper.", *self.notes]
+            return [f"These results are {self.design.label()}. They test the pipeline, not the paper."]
         reduced = dict.fromkeys(self.checklist["scale"][self.checklist["scale"] != "full"])
         failed = self.checklist[(self.checklist["kind"] == "gate") & ~self.checklist["holds"]]
         return [
@@ -67,7 +67,6 @@ class Reproduction:
                 for row in failed.itertuples()
             ),
             *([f"Some lines are labelled: {'; '.join(reduced)}. --full lifts that."] if reduced else []),
-            *self.notes,
         ]
 
     def __repr__(self) -> str:
@@ -76,7 +75,9 @@ class Reproduction:
             for row in self.checklist.itertuples()
         ]
         written = [f"Figures {', '.join(self.measures)} are in {self.directory}."] if self.directory else []
-        return "\n".join([*lines, *self.findings, *(f"Warning: {warning}" for warning in self.warnings), *written])
+        return "\n".join(
+            [*lines, *self.findings, *self.notes, *(f"Warning: {warning}" for warning in self.warnings), *written]
+        )
 
 
 def rnn_reproduce(
@@ -116,11 +117,12 @@ def rnn_reproduce(
                     failures[f"figure {name}"] = data.message
                 else:
                     measures[name] = data
-        notes = {note for each in trained.values() if isinstance(each, Ensemble) for note in each.notes}
+        ensembles = [each for each in trained.values() if isinstance(each, Ensemble)]
+        notes = (how_trained(ensembles), *sorted({note for each in ensembles for note in each.notes}))
         measures = {name: measures[name] for name in FIGURES if name in measures}
         checklist = _checklist(measures, design)
         output.write_table("checklist.tsv", checklist, CHECKLIST_COLUMNS)
-        result = Reproduction(design, measures, checklist, output.path, tuple(sorted(notes)), failures)
+        result = Reproduction(design, measures, checklist, output.path, notes, failures)
         if (emergence := result.emergence) is not None:
             output.write_table("emergence.tsv", emergence, MILESTONE_COLUMNS)
     return result

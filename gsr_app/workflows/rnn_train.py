@@ -10,12 +10,24 @@ import pandas as pd
 import data_schemas
 from data_schemas import InputError, open_output, read_section
 from gsr_app.workflows.rnn_files import write_ensemble
-from rnn import SUMMARY_COLUMNS, Ensemble, Experiment, Networks, RankEstimate, plot_summary, summarise, train_ensemble
+from rnn import (
+    SUMMARY_COLUMNS,
+    Ensemble,
+    Experiment,
+    Networks,
+    RankEstimate,
+    how_trained,
+    plot_summary,
+    read_sequences,
+    summarise,
+    train_ensemble,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SETTINGS = [field.name for field in fields(Experiment) if field.name != "sequences"]
+_MOST_PLOTTED = 1000
 _GENERATED_ONLY = ("alphabet", "symbols", "length", "classes", "combinations", "instances", "split", "dataset")
 
 
@@ -41,8 +53,8 @@ class TrainedNetworks:
         return self.ensemble.networks()
 
     def plot(self) -> "Figure":
-        """Learning curves, and each measure beside its nulls."""
-        return plot_summary(self.curves, self.measures)
+        """Learning curves of up to 1,000 networks, and each measure beside its nulls."""
+        return plot_summary(self.ensemble.curves(range(_MOST_PLOTTED)), self.measures)
 
     def __repr__(self) -> str:
         written = [f"Written to {self.directory}."] if self.directory else []
@@ -66,7 +78,10 @@ def rnn_train(
     `table` holds your own labelled sequences. `shuffled_null` also trains up to 20 classifiers on shuffled labels.
     """
     given = {**settings, "table": table, "shuffled_null": shuffled_null}
-    given = read_section(config, "rnn") | {name: value for name, value in given.items() if value is not None}
+    configured = read_section(config, "rnn")
+    if config is not None and "table" in configured:
+        configured["table"] = Path(config).parent / str(configured["table"])
+    given = configured | {name: value for name, value in given.items() if value is not None}
     table, shuffled_null = given.pop("table", None), bool(given.pop("shuffled_null", False))
     experiment = _experiment(given, table)
     null = _shuffled(experiment) if shuffled_null else None
@@ -105,10 +120,8 @@ def _experiment(given: dict[str, Any], table: Path | str | pd.DataFrame | None) 
         raise InputError(
             f"{', '.join(unused)} would have no effect on the sequences of a table. Drop one or the other."
         )
-    from rnn import read_sequences
-
     split = {name: given[name] for name in ("train_fraction", "seed") if name in given}
-    Experiment(**split)
+    Experiment(**split)  # Refuses a bad fraction or seed before they are used.
     return Experiment(sequences=read_sequences(table, **split), **given)
 
 
@@ -122,7 +135,12 @@ def _findings(ensemble: Ensemble, measures: pd.DataFrame, rank: RankEstimate | N
     content = measures[measures["measure"] == "ultrametric_4"].groupby("condition", sort=False)["value"].mean()
     means = ", ".join(f"{name.replace('_', ' ')} {mean:.2f}" for name, mean in content.items())
     shared = [f"Shared part of W_h: {rank}."] if rank else []
-    return (f"{ensemble}.", f"Final ultrametric content on 4 singular vectors: {means}.", *shared)
+    return (
+        f"{ensemble}.",
+        f"Final ultrametric content on 4 singular vectors: {means}.",
+        *shared,
+        how_trained([ensemble]),
+    )
 
 
 def _warnings(ensemble: Ensemble, rank: RankEstimate | None) -> tuple[str, ...]:

@@ -101,7 +101,7 @@ def test_an_interrupted_run_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
 def test_groups_are_written_as_one_file(tmp_path, monkeypatch):
     experiment = SMALL.but(seeds=5, rank=2, epochs=1)
     whole = rnn.train_ensemble(experiment).networks()
-    monkeypatch.setattr("rnn.ensembles.group_size", lambda *_: 2)
+    monkeypatch.setattr("rnn.scheduling.group_size", lambda *_: 2)
     with open_output(tmp_path, "rnn") as out:
         ensemble = rnn.train_ensemble(experiment, out)
         ensemble.write_networks(out, "networks.npz")
