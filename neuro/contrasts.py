@@ -38,7 +38,7 @@ class Contrast:
 
 def plan_contrasts(settings: GlmSettings) -> list[Contrast]:
     """The paper's differences where their terms are modulators, then each modulator alone, then the user's."""
-    tested = list(dict.fromkeys((*settings.modulators, *settings.stimulus_modulators)))
+    tested = settings.tested
     contrasts = [Contrast(name, weights) for name, weights in PAPER_CONTRASTS.items() if set(weights) <= set(tested)]
     contrasts += [Contrast(name, {name: 1.0}) for name in tested]
     known = [*tested, *settings.controls, *EVENT_TYPES, NOVELTY]

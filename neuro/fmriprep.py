@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -89,28 +89,18 @@ def find_derivatives(
     `space` may carry a resolution, as in `MNI152NLin6Asym:res-2`.
     """
     task = task or next((entities(Path(source).name).get("task") for source in sources), None)
-    root = folder / "fmriprep" if (folder / "fmriprep").is_dir() and not any(folder.glob("sub-*")) else folder
-    if not root.is_dir():
-        raise InputError(f"There is no folder {folder}. --fmriprep takes fMRIPrep's output folder.")
+    root = _root(folder)
     files: dict[tuple[str, tuple[str | None, ...], str], Path] = {}
-    tasks = set()
-    for func in sorted([*root.glob("sub-*/func"), *root.glob("sub-*/ses-*/func")]):
-        for path in sorted(func.iterdir()):
-            match, named = KIND.search(path.name), entities(path.name)
-            if not match or not path.name.startswith("sub-") or "echo" in named or named.get("part", "mag") != "mag":
-                continue
-            kind = next(kind for kind in ENDINGS if match[kind])
-            if kind == "bold":
-                tasks.add(named.get("task", ""))
-            if task in (None, named.get("task")):
-                key = (kind, tuple(named.get(entity) for entity in RUN_ENTITIES), _grid_label(named))
-                if files.setdefault(key, path) != path:
-                    raise InputError(f"{files[key]} and {path.name} are the same file of the same run. Remove one.")
+    for kind, named, path in _list_files(root):
+        if task in (None, named.get("task")):
+            key = (kind, tuple(named.get(entity) for entity in RUN_ENTITIES), _grid_label(named))
+            if files.setdefault(key, path) != path:
+                raise InputError(f"{files[key]} and {path.name} are the same file of the same run. Remove one.")
 
     spaces = sorted({grid for kind, _, grid in files if kind == "bold"})
-    if not spaces and tasks:
+    if not spaces and (tasks := scanned_tasks(root)):
         raise InputError(
-            f"{root} has no BOLD run of the task {task!r}, only of: {', '.join(sorted(tasks))}. "
+            f"{root} has no BOLD run of the task {task!r}, only of: {', '.join(tasks)}. "
             "If the scans name the task differently, say so with --bold-task."
         )
     if not spaces:
@@ -131,6 +121,11 @@ def find_derivatives(
     )
     description = read_sidecar(root / "dataset_description.json")
     return Derivatives(root, chosen, _version(description), description.get("Simulated") is True, tuple(runs))
+
+
+def scanned_tasks(folder: Path) -> list[str]:
+    """The tasks that have volumetric BOLD."""
+    return sorted({named.get("task", "") for kind, named, _ in _list_files(_root(folder)) if kind == "bold"})
 
 
 def pair_runs(sources: Sequence[str], derivatives: Derivatives, task: str | None = None) -> Pairing:
@@ -160,6 +155,22 @@ def pair_runs(sources: Sequence[str], derivatives: Derivatives, task: str | None
             participant = f"sub-{entities(files.bold.name)['sub']}"
             unmatched.append((participant, files.bold.name, "no fitted events match this BOLD run"))
     return Pairing(paired, unmatched)
+
+
+def _root(folder: Path) -> Path:
+    root = folder / "fmriprep" if (folder / "fmriprep").is_dir() and not any(folder.glob("sub-*")) else folder
+    if not root.is_dir():
+        raise InputError(f"There is no folder {folder}. --fmriprep takes fMRIPrep's output folder.")
+    return root
+
+
+def _list_files(root: Path) -> Iterator[tuple[str, dict[str, str], Path]]:
+    """The kind, entities and path of each file that an analysis can use."""
+    for func in sorted([*root.glob("sub-*/func"), *root.glob("sub-*/ses-*/func")]):
+        for path in sorted(func.iterdir()):
+            match, named = KIND.search(path.name), entities(path.name)
+            if match and path.name.startswith("sub-") and "echo" not in named and named.get("part", "mag") == "mag":
+                yield next(kind for kind in ENDINGS if match[kind]), named, path
 
 
 def _visit(named: dict[str, str]) -> tuple[str, str]:

@@ -56,7 +56,7 @@ def one_sample(values: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def holm(p: np.ndarray) -> np.ndarray:
-    """Holm's step-down correction over the p values that are not NaN."""
+    """Holm's step-down correction over the p values that are not NaN. statsmodels' collects garbage on every call."""
     order = np.argsort(p)[: np.isfinite(p).sum()]
     corrected = np.full(len(p), np.nan)
     corrected[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)), 1)

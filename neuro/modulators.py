@@ -87,7 +87,9 @@ def build_regressors(trials: pd.DataFrame, settings: GlmSettings, *, novelty: bo
     A modulator is centred in each run, then divided by its root mean square over all runs where it varies. Nothing
     is orthogonalised.
     """
-    tested = tuple(dict.fromkeys((*settings.modulators, *settings.stimulus_modulators)))
+    tested = settings.tested
+    if NOVELTY in trials and NOVELTY in (*tested, *settings.controls):
+        raise InputError(f"The data's column {NOVELTY!r} has the name of the novelty control. Rename it to use it.")
     has_reward = "reward" in trials
     controls = [name for name in settings.controls if name != "reward" or has_reward] + [NOVELTY] * novelty
     values = {name: _modulator_values(trials, name) for name in dict.fromkeys((*tested, *controls))}
@@ -138,7 +140,7 @@ def _modulator_values(trials: pd.DataFrame, name: str) -> np.ndarray:
         raise InputError(f"{name!r} names an event, so it cannot be a modulator. Feedback as 1 or 0 is 'correct'.")
     if name == "correct":
         return _numbers(trials, "feedback")
-    if name == NOVELTY and NOVELTY not in trials:
+    if name == NOVELTY:
         shown = trials.groupby([key for key in ("instance", "stimulus") if key in trials], dropna=False, sort=False)
         return 1 / (shown.cumcount().to_numpy() + 1.0)
     if name not in trials or not pd.api.types.is_numeric_dtype(trials[name]):

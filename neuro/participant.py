@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from data_schemas import Output, bids_label, fingerprint
-from data_schemas.output import toolbox_version
+from data_schemas import Output
 from neuro.acquisition import Acquisition, read_acquisition
-from neuro.cache import keep_file, reuse_file, series_cache
+from neuro.cache import series_cache
 from neuro.collinearity import diagnose
 from neuro.contrasts import Contrast, plan_contrasts
 from neuro.design import Design, Scan, run_designs
@@ -21,8 +20,8 @@ from neuro.first_level import FixedEffects, SessionEffect
 from neuro.fmriprep import RunFiles
 from neuro.freesurfer import find_segmentation
 from neuro.images import Grid
-from neuro.modulators import EVENT_TYPES, Regressors, build_regressors
-from neuro.patterns import PATTERN_SETTINGS, PatternDesign, join_patterns, label_trials
+from neuro.modulators import EVENT_TYPES, build_regressors
+from neuro.pattern_store import NoPatterns, store_patterns
 from neuro.regions import Region, region_voxels, resampling_warnings
 from neuro.settings import GlmSettings
 
@@ -106,7 +105,7 @@ def analyse_participant(trials: pd.DataFrame, files: Mapping[str, RunFiles], ana
             regressors.participant_id, used, analysis.regions, segmentation, Path(scratch), analysis.threads
         )
         if analysis.regions:
-            _extract(result, reader, trials, regressors, analysis)
+            _extract(result, reader, trials, analysis)
             named = {contrast.name for contrast in contrasts}
             others = dict.fromkeys((*settings.controls, *EVENT_TYPES))
             alone = [Contrast(name, {name: 1.0}) for name in others if name not in named]
@@ -121,7 +120,7 @@ def analyse_participant(trials: pd.DataFrame, files: Mapping[str, RunFiles], ana
 
 def _describe_run(source: str, acquisition: Acquisition, design: Design, settings: GlmSettings) -> dict[str, Any]:
     scan, present = acquisition.scan, {name for name, _ in design.task}
-    asked = dict.fromkeys((*EVENT_TYPES, *settings.modulators, *settings.stimulus_modulators, *settings.controls))
+    asked = dict.fromkeys((*EVENT_TYPES, *settings.tested, *settings.controls))
     return {
         "source": source,
         "bold": acquisition.files.bold.name,
@@ -137,46 +136,18 @@ def _describe_run(source: str, acquisition: Acquisition, design: Design, setting
     }
 
 
-def _extract(
-    result: ParticipantGlm, reader: RoiReader, trials: pd.DataFrame, regressors: Regressors, analysis: Analysis
-) -> None:
-    settings, out, cache = analysis.settings, analysis.out, series_cache(analysis.out)
-    arrays = cache.cached(["ROI means", reader.identity], reader.means)
+def _extract(result: ParticipantGlm, reader: RoiReader, trials: pd.DataFrame, analysis: Analysis) -> None:
+    settings, out = analysis.settings, analysis.out
+    arrays = series_cache(out).cached(["ROI means", reader.identity], reader.means)
     result.series = {source: arrays[f"run{run}"] for run, source in enumerate(result.scans)}
     for region, usable, size in zip(analysis.regions, arrays["usable"].tolist(), arrays["size"].tolist(), strict=True):
         coverage = usable / size if size else 0.0
         result.coverage.append({"roi": region.name, "voxels": usable, "defined_voxels": size, "coverage": coverage})
-    if not settings.patterns or out.path is None:
-        return
-    if arrays["usable"].sum() > settings.max_pattern_voxels or not reader.on_one_grid:
-        cause = "the runs differ in their voxels"
-        if reader.on_one_grid:
-            cause = f"the ROIs hold more than max_pattern_voxels ({settings.max_pattern_voxels}) together"
-        result.warnings.append(f"No ROI patterns were stored where {cause}.")
-        return
-
-    # Built anew with the same control always, so that a change of model or controls leaves the patterns valid.
-    plain = settings.but(modulators=(), stimulus_modulators=(), controls=("correct",))
-    runs = [run for run in build_regressors(trials, plain).runs if run.source in result.scans]
-    labels = label_trials(trials)
-    relevant = plain.model_dump(include=PATTERN_SETTINGS)
-    scans = [
-        (scan.frame_times, scan.flagged, [*scan.confounds], scan.confounds.to_numpy()) for scan in result.scans.values()
-    ]
-    shared = fingerprint("patterns", toolbox_version(), reader.identity, runs, labels, scans, relevant)
-    missing = {}
-    for index, region in enumerate(analysis.regions):
-        if arrays["usable"][index]:
-            file = f"patterns/{regressors.participant_id}_roi-{bids_label(region.name)}_patterns.npz"
-            result.patterns[region.name] = file
-            if not reuse_file(out, cache, f"{shared}-{index}", file):
-                missing[index] = file
-    if missing:
-        designs = [PatternDesign(run, at, labels, result.scans[run.source], plain) for at, run in enumerate(runs)]
-        for index, file in missing.items():
-            fits = [design.fit(signal) for design, signal in zip(designs, reader.signals(index), strict=True)]
-            out.write_arrays(file, join_patterns(designs, fits, reader.coordinates(index)).arrays())
-            keep_file(out, cache, f"{shared}-{index}", file)
+    if settings.patterns and out.path:
+        try:
+            result.patterns = store_patterns(reader, arrays["usable"], trials, result.scans, settings, out)
+        except NoPatterns as cause:
+            result.warnings.append(f"No ROI patterns were stored where {cause}.")
 
 
 def _map(

@@ -17,7 +17,6 @@ from neuro.modulators import RunRegressors
 from neuro.settings import GlmSettings
 
 PATTERN_INDEX = "patterns/index.tsv"
-PATTERN_SETTINGS = {"hrf", "drift_cutoff", "drift_polynomial", "noise_model", "single_trial", "pattern_event"}
 CONDITION_COLUMNS = ["condition", "stimulus_role", "context", "session", "run"]
 
 

@@ -59,6 +59,11 @@ class GlmSettings(BaseModel):
     robustness: bool = False
     null_donors: Annotated[int, Field(ge=1)] = 19
 
+    @property
+    def tested(self) -> tuple[str, ...]:
+        """The modulators of interest, at either event, as opposed to the controls."""
+        return tuple(dict.fromkeys((*self.modulators, *self.stimulus_modulators)))
+
     def but(self, **changes: Any) -> "GlmSettings":
         """A copy with some settings changed."""
         return validate_settings(GlmSettings, self.model_dump() | changes, "[glm]")

@@ -96,7 +96,7 @@ def _methods(result: GlmResult) -> str:
     return (
         f"{'The BOLD data were simulated. ' * result.simulated}Each run's GLM held the stimulus, missed trials and "
         f"feedback ({settings.feedback_duration:g} s), with the modulators "
-        f"{', '.join((*settings.modulators, *settings.stimulus_modulators))} from {result.origin}, and the controls "
+        f"{', '.join(settings.tested)} from {result.origin}, and the controls "
         f"{', '.join(settings.controls) or 'none'} where they varied. Modulators were centred in each run, scaled to "
         f"unit root mean square in each participant, not orthogonalised, and convolved with the {settings.hrf.upper()} "
         f"HRF at each run's slice-time reference. Nuisance terms were {drift} and the confounds "

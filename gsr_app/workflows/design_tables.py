@@ -49,7 +49,7 @@ def design_warnings(tables: Mapping[str, pd.DataFrame], settings: GlmSettings) -
         warnings.append(f"Left out, since {reason}: {some_of(items)}. See left_out.tsv.")
     divisors = tables["divisors"]
     everyone = divisors["participant_id"].unique().tolist()
-    for name in (*settings.modulators, *settings.stimulus_modulators):
+    for name in settings.tested:
         have = set(divisors.loc[divisors["regressor"] == name, "participant_id"])
         if lacking := [who for who in everyone if who not in have]:
             whom = some_of(lacking) if have else "anyone"

@@ -8,26 +8,21 @@ from typing import Any
 import pandas as pd
 
 import data_schemas
-import gsr
 from data_schemas import Failure, InputError, Output, bids_label, open_output, run_tasks
 from gsr_app.workflows.design_tables import design_tables, design_warnings, gather, some_of, split_failures
 from gsr_app.workflows.fit_result import Fit
-from gsr_app.workflows.glm_result import TABLES, GlmResult
-from gsr_app.workflows.model_events import ModelEvents, glm_settings, model_events
-from neuro.brain_behaviour import behaviour_correlations, behaviour_points
-from neuro.contrasts import GENERALIZATION, TREND, plan_contrasts
-from neuro.first_level import over_sessions
-from neuro.fmriprep import INDIVIDUAL_SPACES, Derivatives, RunFiles, find_derivatives, pair_runs
+from gsr_app.workflows.glm_result import GlmResult
+from gsr_app.workflows.glm_rois import lacking_contrasts, roi_tables, roi_warnings
+from gsr_app.workflows.glm_tables import TABLES
+from gsr_app.workflows.model_events import glm_settings, model_events
+from gsr_app.workflows.scans import find_scans
+from neuro.contrasts import plan_contrasts
+from neuro.fmriprep import INDIVIDUAL_SPACES, Derivatives, RunFiles
 from neuro.freesurfer import PAPER_ROIS, find_segmentation
-from neuro.group import dominance, group_tests
-from neuro.modulators import EVENT_TYPES
 from neuro.participant import Analysis, ParticipantGlm, analyse_participant
 from neuro.patterns import PATTERN_INDEX
 from neuro.regions import Region, check_space, define_regions
-from neuro.roi_tables import contrast_names, participant_table, session_table
 from neuro.settings import GlmSettings
-
-Results = Mapping[str, ParticipantGlm]
 
 
 def glm(
@@ -52,25 +47,25 @@ def glm(
     source = model_events(fit, glm_settings(config, settings), events)
     chosen = source.settings
     plan_contrasts(chosen)
-    sources = {who: trials["source"].unique().tolist() for who, trials in source.trials.items()}
-    every_run = [run for runs in sources.values() for run in runs]
-    derivatives = find_derivatives(Path(fmriprep).absolute(), chosen.space, chosen.bold_task, every_run)
-    pairing = pair_runs(every_run, derivatives, chosen.bold_task)
-    files = {who: {run: pairing.runs[run] for run in runs if run in pairing.runs} for who, runs in sources.items()}
+    derivatives, pairing, warnings = find_scans(source, fmriprep)
+    files = {
+        who: {run: pairing.runs[run] for run in trials["source"].unique() if run in pairing.runs}
+        for who, trials in source.trials.items()
+    }
     files = {who: runs for who, runs in files.items() if runs}
     if not files:
         raise InputError(
             f"No BOLD run in {derivatives.root} matches the fitted events by participant, session, task and run. "
-            f"Events are named like {Path(every_run[0]).name}, and scans like {derivatives.runs[0].bold.name}."
+            f"Events are named like {Path(source.runs[0]).name}, and scans like {derivatives.runs[0].bold.name}."
         )
-    regions, warnings = _regions(chosen, derivatives, files)
+    regions, without_regions = _regions(chosen, derivatives, files)
+    warnings += without_regions
 
     paths = {"fit": source.inputs[0], "fmriprep": derivatives.root, "events": events and Path(events).absolute()}
+    inputs = [*source.inputs, derivatives.root, events]
     identity = {"settings": chosen, "seed": seed, "regressors": source.trials, "scans": derivatives.root.resolve()}
     with (
-        open_output(
-            out, "glm", {"glm": chosen}, seed, [*source.inputs, fmriprep, events], overwrite, identity
-        ) as output,
+        open_output(out, "glm", {"glm": chosen}, seed, inputs, overwrite, identity) as output,
         data_schemas.cluster(cluster),
     ):
         cores = 1 if cluster else jobs if jobs > 0 else os.cpu_count() or 1
@@ -88,10 +83,10 @@ def glm(
         simulated = derivatives.simulated or source.simulated
         warnings += dict.fromkeys(text for each in results.values() for text in each.warnings)
 
-        tables = _roi_tables(source, results, regions, seed) if regions else {}
+        tables = roi_tables(source, results, regions, seed) if regions else {}
         if regions:
-            warnings += _roi_warnings(tables, regions, chosen)
-            left_out += _lacking_contrasts(tables["roi_participants"], results)
+            warnings += roi_warnings(tables, regions, chosen)
+            left_out += lacking_contrasts(tables["roi_participants"], results)
         tables["runs"] = gather({who: each.runs for who, each in results.items()}, TABLES["runs"])
         tables |= design_tables(results, left_out)
         warnings += design_warnings(tables, chosen) + _dropped_columns(tables["runs"])
@@ -145,71 +140,6 @@ def _on_one_grid(outcomes: dict[str, Any]) -> dict[str, Any]:
     return outcomes
 
 
-def _roi_tables(source: ModelEvents, results: Results, regions: list[Region], seed: int) -> dict[str, pd.DataFrame]:
-    settings, rois = source.settings, [region.name for region in regions]
-    names = contrast_names(plan_contrasts(settings))
-    sessions = session_table({who: each.sessions for who, each in results.items()}, rois)
-    regressors = [*settings.modulators, *settings.stimulus_modulators, *settings.controls, *EVENT_TYPES]
-    values = participant_table({who: over_sessions(each.sessions) for who, each in results.items()}, names, rois)
-    tests = group_tests(values, settings.correction, settings.permutations, seed)
-    tables = {
-        "roi_effects": sessions[sessions["contrast"].isin(regressors)].rename(columns={"contrast": "regressor"}),
-        "roi_sessions": sessions[sessions["contrast"].isin(names)],
-        "roi_participants": values,
-        "roi_contrasts": tests,
-        "roi_coverage": gather({who: each.coverage for who, each in results.items()}, TABLES["roi_coverage"]),
-        "roi_dominance": dominance(tests, settings.correction),
-    }
-    if GENERALIZATION in set(tests["contrast"]) and all("context" in source.trials[who] for who in results):
-        trials = pd.concat([source.trials[who] for who in results], ignore_index=True)
-        accuracy = gsr.inference_accuracy(trials).rename(columns={"instance": "session"})
-        points = behaviour_points(tables["roi_sessions"], accuracy, _covariates(source, results))
-        tables["brain_behaviour_points"] = points
-        tables["brain_behaviour"] = behaviour_correlations(points, settings.permutations, seed)
-    return {name: table.reset_index(drop=True) for name, table in tables.items()}
-
-
-def _covariates(source: ModelEvents, results: Results) -> pd.DataFrame:
-    motion = [pd.Series([run["mean_fd"] for run in each.runs]).mean() for each in results.values()]
-    covariates = pd.DataFrame({"participant_id": list(results), "mean_fd": motion, "omega_prev": float("nan")})
-    if source.fit and "omega_prev" in source.fit.parameters:
-        fitted = source.fit.parameters[source.fit.parameters["model"] == source.name].set_index("participant_id")
-        covariates["omega_prev"] = covariates["participant_id"].map(fitted["omega_prev"])
-    return covariates
-
-
-def _roi_warnings(tables: Mapping[str, pd.DataFrame], regions: list[Region], settings: GlmSettings) -> list[str]:
-    warnings = []
-    for region, (_, rows) in zip(regions, tables["roi_coverage"].groupby("roi", sort=False), strict=True):
-        outside, empty = rows["defined_voxels"] == 0, rows["voxels"] == 0
-        for chosen, fault in (
-            (outside, "is empty, and so n/a, since none of it lies on the BOLD grid (is it in another space?)"),
-            (empty & ~outside, "is empty, and so n/a, since it has no voxel with signal inside the brain masks"),
-            (
-                ~empty & (rows["coverage"] < settings.coverage_warning),
-                f"is under {settings.coverage_warning:.0%} covered",
-            ),
-        ):
-            if chosen.any():
-                whom = some_of(rows.loc[chosen, "participant_id"].tolist())
-                warnings.append(f"ROI {region.name} ({region.definition}) {fault}, for {whom}.")
-    tested = set(tables["roi_contrasts"]["contrast"])
-    if untested := [contrast.name for contrast in plan_contrasts(settings) if contrast.name not in tested]:
-        warnings.append(f"No run has all the regressors of {', '.join(untested)}, so there is no such test.")
-    if tables["roi_coverage"]["participant_id"].nunique() < 2:
-        warnings.append("Group tests need two participants or more, so they are n/a.")
-    return warnings
-
-
-def _lacking_contrasts(values: pd.DataFrame, results: Results) -> list[tuple[str, str, str]]:
-    lacking = []
-    for contrast, rows in values.groupby("contrast", sort=False):
-        reason = "fewer than two sessions have" if TREND in contrast else "no session has"
-        have = set(rows["participant_id"])
-        lacking += [(who, contrast, f"{reason} all of its regressors") for who in results if who not in have]
-    return lacking
-
-
 def _dropped_columns(runs: pd.DataFrame) -> list[str]:
     dropped = runs["dropped"].dropna()
     if not len(dropped):
@@ -218,7 +148,7 @@ def _dropped_columns(runs: pd.DataFrame) -> list[str]:
     return [f"In {len(dropped)} runs, columns that add nothing to the others were dropped: {names}. See runs.tsv."]
 
 
-def _index_patterns(out: Output, results: Results, simulated: bool) -> None:
+def _index_patterns(out: Output, results: Mapping[str, ParticipantGlm], simulated: bool) -> None:
     rows = [(who, roi, file, simulated) for who, each in results.items() for roi, file in each.patterns.items()]
     current = {file for _, _, file, _ in rows}
     out.delete(name for name in out.files() if name.startswith("patterns/") and name not in current)

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from data_schemas import InputError, Output, read_description, read_result_table
-from gsr_app.workflows.design_tables import DESIGN_TABLES, PARTICIPANT, some_of, write_tables
-from neuro.brain_behaviour import CORRELATION_COLUMNS, POINT_COLUMNS, detectable_correlation
+from gsr_app.workflows.design_tables import some_of, write_tables
+from gsr_app.workflows.glm_tables import TABLES
+from neuro.brain_behaviour import detectable_correlation
 from neuro.contrasts import GENERALIZATION, PAPER_CONTRASTS, TREND, plan_contrasts
 from neuro.exports.text import file_labels
-from neuro.group import ALPHA, CLUSTER_COLUMNS, CONTRAST_COLUMNS, DOMINANCE_COLUMNS
+from neuro.group import ALPHA
 from neuro.images import open_image
 from neuro.modulators import NOVELTY_CONTROLLED, SCALING
 from neuro.settings import GlmSettings
@@ -22,53 +23,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SUMMARY = "summary.json"
-_ESTIMATE = {
-    **PARTICIPANT,
-    "session": "The place of the task instance in the study, from 1.",
-    "roi": CONTRAST_COLUMNS["roi"],
-    "regressor": "The design column.",
-    "contrast": CONTRAST_COLUMNS["contrast"],
-    "effect": "% signal change at the peak of the response to one event, per SD of a modulator. n/a in an empty ROI.",
-    "se": "Its standard error, from AR(1) fits of the session's runs.",
-    "df": "The residual degrees of freedom of those runs.",
-}
-TABLES = {
-    "roi_effects": _ESTIMATE,
-    "roi_sessions": _ESTIMATE,
-    "roi_participants": _ESTIMATE,
-    "roi_contrasts": CONTRAST_COLUMNS,
-    "roi_dominance": DOMINANCE_COLUMNS,
-    "roi_coverage": {
-        **PARTICIPANT,
-        "roi": CONTRAST_COLUMNS["roi"],
-        "voxels": "The voxels used: finite, not constant, and inside the brain mask of every run.",
-        "defined_voxels": "The ROI's voxels on the BOLD grid.",
-        "coverage": "The share that is used.",
-    },
-    "brain_behaviour": CORRELATION_COLUMNS,
-    "brain_behaviour_points": POINT_COLUMNS,
-    "clusters": CLUSTER_COLUMNS | {"n": "The participants who have this contrast."},
-    "robustness": {
-        "variant": "What differs from the main analysis.",
-        **CONTRAST_COLUMNS,
-        "null_mean": "For the null of others' prediction errors, the mean effect of theirs; its p is one-sided.",
-    },
-    "runs": {
-        **PARTICIPANT,
-        "source": "The run's events.",
-        "bold": "The image paired with them.",
-        "volumes": "Its number of volumes.",
-        "repetition_time": "TR in seconds.",
-        "start_time": "Volume i is sampled at start_time + i * TR.",
-        "flagged": "The number of volumes scrubbed.",
-        "mean_fd": "Mean framewise displacement in mm.",
-        "df": "Residual degrees of freedom.",
-        "confounds": "The confound columns in the design.",
-        "absent": "Events and modulators that this run does not have.",
-        "dropped": "Columns that added nothing to the others.",
-    },
-    **DESIGN_TABLES,
-}
 MAP_STATISTICS = {
     "effect": "% signal change per SD",
     "t": "One-sample t",
@@ -169,8 +123,7 @@ class GlmResult:
         """Each modulator's effect by session and ROI."""
         from neuro.figures import plot_session_effects
 
-        modulators = [*self.settings.modulators, *self.settings.stimulus_modulators]
-        return plot_session_effects(self.roi_effects, modulators, self.simulated)
+        return plot_session_effects(self.roi_effects, list(self.settings.tested), self.simulated)
 
     def plot_behaviour(self) -> "Figure":
         """The generalization effect against inference accuracy."""

@@ -11,7 +11,8 @@ import gsr_app
 from data_schemas import Failure, InputError, Output, run_tasks, stream
 from gsr_app.workflows.design_tables import some_of
 from gsr_app.workflows.fit_people import with_outputs
-from gsr_app.workflows.glm_result import TABLES, GlmResult
+from gsr_app.workflows.glm_result import GlmResult
+from gsr_app.workflows.glm_tables import TABLES
 from gsr_app.workflows.model_events import ModelEvents, default_modulators, parameter_values, run_model
 from neuro.borrowed import borrow, borrowed_null, choose_donors
 from neuro.contrasts import GENERALIZATION, plan_contrasts
@@ -44,7 +45,6 @@ def add_robustness(
     rois = result.roi_coverage["roi"].unique().tolist()
     variants = [*_model_variants(source, warnings, seed, jobs), *_control_variants(source)]
     donors = choose_donors(list(results), settings.null_donors, seed)
-    tested = [*settings.modulators, *settings.stimulus_modulators]
 
     def tasks() -> Iterator[tuple[tuple[str, str], tuple]]:
         for who, each in results.items():
@@ -53,7 +53,7 @@ def add_robustness(
                 if variant.columns is None or who in variant.columns:
                     own = trials if variant.columns is None else with_outputs(trials, variant.columns[who])
                     yield (variant.name, who), ([own], each.scans, each.series, variant.settings, out)
-            borrowed = [borrow(trials, source.trials[donor], tested) for donor in donors[who]]
+            borrowed = [borrow(trials, source.trials[donor], settings.tested) for donor in donors[who]]
             yield (NULL, who), (borrowed, each.scans, each.series, settings, out)
 
     fitted: dict[str, dict[str, np.ndarray]] = {name: {} for name in (*(variant.name for variant in variants), NULL)}
@@ -117,7 +117,7 @@ def _null_table(result: GlmResult, borrowed: Mapping[str, np.ndarray], rois: lis
 
 def _control_variants(source: ModelEvents) -> Iterator[Variant]:
     settings = source.settings
-    used = {*settings.controls, *settings.modulators, *settings.stimulus_modulators}
+    used = {*settings.controls, *settings.tested}
     if settings.controls:
         yield Variant("controls: none", settings.but(controls=(), contrasts=_without_controls(settings)))
     if "response_time" not in used and all("response_time" in trials for trials in source.trials.values()):

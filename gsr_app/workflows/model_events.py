@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from gsr import Model, Trials
 
 Values = dict[str, dict[str, float]]
+SAME_ONSET_SECONDS = 0.1
 TABLE_COLUMNS = ("participant_id", "source", "instance", "response", "feedback")
 
 
@@ -31,6 +33,11 @@ class ModelEvents:
     settings: GlmSettings
     fit: Fit | None = None
     left_out: list[tuple[str, str, str]] = field(default_factory=list)
+
+    @cached_property
+    def runs(self) -> list[str]:
+        """The `source` of every run."""
+        return [run for trials in self.trials.values() for run in trials["source"].unique()]
 
     @property
     def raw_root(self) -> Path | None:
@@ -48,8 +55,7 @@ class ModelEvents:
     @property
     def uses_model(self) -> bool:
         """Whether any tested modulator is an output of the fitted model."""
-        tested = {*self.settings.modulators, *self.settings.stimulus_modulators}
-        return self.fit is not None and bool(tested & set(trial_outputs(self.fit.models[self.name])))
+        return self.fit is not None and bool(set(self.settings.tested) & set(trial_outputs(self.fit.models[self.name])))
 
     @property
     def origin(self) -> str:
@@ -88,7 +94,7 @@ def model_events(
         source = _from_fit(fit if isinstance(fit, Fit) else load_fit(fit), settings)
     if events is None:
         return source
-    wanted = (*settings.modulators, *settings.stimulus_modulators, *settings.controls)
+    wanted = (*settings.tested, *settings.controls)
     return replace(source, trials={name: _join(each, Path(events), wanted) for name, each in source.trials.items()})
 
 
@@ -133,7 +139,7 @@ def _from_fit(fit: Fit, settings: GlmSettings) -> ModelEvents:
         parameters = "individual" if fit.method == "bayes" else "group"
     settings = _with_modulators(settings.but(model=name, parameters=parameters), default_modulators(model.outputs))
     trials = {participant: fit.study.trials_of(participant) for participant in fit.study.participant_ids}
-    if not set(trial_outputs(model)) & {*settings.modulators, *settings.stimulus_modulators, *settings.controls}:
+    if not set(trial_outputs(model)) & {*settings.tested, *settings.controls}:
         return ModelEvents(name, trials, settings, fit)
     people = {who: gsr.encode(fit.study, who, table) for who, table in trials.items()}
     outputs = run_model(model, parameter_values(fit, name, parameters, people), people)
@@ -173,8 +179,8 @@ def _join(trials: pd.DataFrame, folder: Path, wanted: tuple[str, ...]) -> pd.Dat
         for path in paths:
             table = read_user_table(path)
             names = [name for name in wanted if name in table and name not in trials]
-            if names and len(table) != len(rows):
-                raise InputError(f"{path} has {len(table)} rows, but that run has {len(rows)} trials.")
+            if names:
+                _check_rows(table, trials.iloc[rows], path)
             for name in names:
                 if read.setdefault(name, path) != path:
                     raise InputError(f"Both {read[name]} and {path.name} have the column {name!r}. Keep one.")
@@ -183,3 +189,16 @@ def _join(trials: pd.DataFrame, folder: Path, wanted: tuple[str, ...]) -> pd.Dat
                     raise InputError(f"{path}, trial {text.argmax() + 1}: the column {name!r} holds no number.")
                 columns.setdefault(name, np.full(len(trials), np.nan))[rows] = numbers
     return trials.assign(**columns)
+
+
+def _check_rows(table: pd.DataFrame, run: pd.DataFrame, path: Path) -> None:
+    """Rows are joined by position, so they must be the run's trials in the run's order."""
+    if len(table) != len(run):
+        raise InputError(f"{path} has {len(table)} rows, but that run has {len(run)} trials.")
+    if "onset" in table and "onset" in run:
+        onsets = pd.to_numeric(table["onset"], errors="coerce").to_numpy(float, na_value=np.nan)
+        if (moved := np.abs(onsets - run["onset"].to_numpy(float)) > SAME_ONSET_SECONDS).any():
+            raise InputError(
+                f"{path}, trial {moved.argmax() + 1}: the onset is not that of the fitted trial. The rows must be the "
+                "run's trials in order; without an onset column they are taken to be."
+            )

@@ -18,12 +18,13 @@ from gsr_app.workflows.design_tables import (
 )
 from gsr_app.workflows.fit_result import Fit
 from gsr_app.workflows.model_events import ModelEvents, glm_settings, model_events
+from gsr_app.workflows.scans import find_scans
 from neuro.collinearity import summarise_collinearity
 from neuro.contrasts import plan_contrasts
 from neuro.exports.formats import export_format, timing_advice
 from neuro.exports.participant import ASSUMED_TR, export_participant
-from neuro.exports.stats_model import raw_columns, stats_model, write_model_events
-from neuro.fmriprep import find_derivatives, pair_runs
+from neuro.exports.stats_model import raw_columns, select_runs, stats_model, write_model_events
+from neuro.exports.text import SECONDS
 from neuro.modulators import SCALING, Regressors
 from neuro.participant import Analysis
 from neuro.settings import GlmSettings
@@ -100,7 +101,7 @@ def regressors(
     identity = {"settings": stored, "regressors": source.trials}
     inputs = [*source.inputs, fmriprep, events]
     with open_output(out, "regressors", stored, inputs=inputs, overwrite=overwrite, identity=identity) as output:
-        return _export(source, output, format, Path(fmriprep).absolute() if fmriprep else None, jobs)
+        return _export(source, output, format, fmriprep, jobs)
 
 
 def export_events(
@@ -117,24 +118,30 @@ def load_regressors(directory: Path) -> RegressorsResult:
     return RegressorsResult(manifest, **{name: read_result_table(directory / f"{name}.tsv") for name in TABLES})
 
 
-def _export(source: ModelEvents, out: Output, format: str, fmriprep: Path | None, jobs: int) -> RegressorsResult:
+def _export(source: ModelEvents, out: Output, format: str, fmriprep: Path | str | None, jobs: int) -> RegressorsResult:
     settings, left_out = source.settings, list(source.left_out)
     plan_contrasts(settings)
     analysis, files = Analysis(settings, Path(), raw_root=source.raw_root, out=out), {}
-    sources = [run for trials in source.trials.values() for run in trials["source"].unique()]
+    warnings: list[str] = []
     write = export_format(format).write
     if format == "statsmodel":
-        taken = raw_columns(source.raw_root, sources)
+        taken = raw_columns(source.raw_root, source.runs)
         write = partial(write_model_events, taken=taken)
     if fmriprep:
-        derivatives = find_derivatives(fmriprep, settings.space, settings.bold_task, sources)
-        pairing = pair_runs(sources, derivatives, settings.bold_task)
+        derivatives, pairing, warnings = find_scans(source, fmriprep)
         analysis = Analysis(settings, derivatives.root, derivatives.version, source.raw_root, out=out)
         files = pairing.runs
         left_out += [(who, f"{item} (diagnostics only)", reason) for who, item, reason in pairing.unmatched]
     tasks = {who: (trials, files, analysis, write) for who, trials in source.trials.items()}
     outcomes = dict(run_tasks(export_participant, tasks, jobs=jobs, description="Regressors", threads=True))
     exported, failures = split_failures(outcomes)
+
+    if format == "statsmodel":
+        present = {run: it["regressors"] for each in exported.values() for run, it in each.manifest["runs"].items()}
+        label = bids_label(source.name)
+        out.write_json(f"model-{label}_smdl.json", stats_model(label, present, settings, taken))
+        reason = "the Stats Model's one filter must also keep out runs that lack a modulator (other formats need not)"
+        left_out += [(run.partition("/")[0], run, reason) for run in select_runs(present, settings)[2]]
 
     tables = design_tables(exported, left_out)
     example_run, tables["example_design"] = max(
@@ -143,15 +150,15 @@ def _export(source: ModelEvents, out: Output, format: str, fmriprep: Path | None
     timings = {timing for each in exported.values() for timing in each.timings}
     trs = sorted({tr for tr, _ in timings if tr})
     diagnostics = f"a TR of {' or '.join(f'{tr:g}' for tr in trs)} s" if trs else f"an assumed TR of {ASSUMED_TR:g} s"
-    warnings = [*dict.fromkeys(text for each in exported.values() for text in each.warnings)]
+    warnings += dict.fromkeys(text for each in exported.values() for text in each.warnings)
     manifest = {
         "format": format,
         "origin": source.origin,
         "simulated": source.simulated,
-        "modulators": [*settings.modulators, *settings.stimulus_modulators],
+        "modulators": list(settings.tested),
         "scaling": SCALING,
         "hrf": settings.hrf,
-        "times": "Seconds from the first stored volume, not shifted for slice timing.",
+        "times": SECONDS,
         "advice": timing_advice(format, settings, *(next(iter(timings)) if len(timings) == 1 else (None, None))),
         "diagnostics": f"the {settings.hrf} HRF, {diagnostics}, drift and {'the' if fmriprep else 'no'} confounds",
         "example_run": example_run,
@@ -159,10 +166,6 @@ def _export(source: ModelEvents, out: Output, format: str, fmriprep: Path | None
         "failures": failures,
         "participants": {who: each.manifest for who, each in exported.items()},
     }
-    if format == "statsmodel":
-        present = {run: it["regressors"] for each in exported.values() for run, it in each.manifest["runs"].items()}
-        label = bids_label(source.name)
-        out.write_json(f"model-{label}_smdl.json", stats_model(label, present, settings, taken))
     write_tables(out, tables, TABLES, source.simulated)
     out.write_json(MANIFEST, manifest)
     return RegressorsResult(manifest, **tables, regressors={who: each.regressors for who, each in exported.items()})

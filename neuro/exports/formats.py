@@ -51,7 +51,8 @@ FORMATS = {
     "statsmodel": Format(
         write_model_events,
         "Give pybids or FitLins this folder as a further derivative, and add your confounds to the run node's X. "
-        "A column whose name the raw events also use ends in _gsr. Volumes are sampled at {start} + i * TR.",
+        "Where the raw events have a column of the same name, the model uses a copy of ours that ends in _gsr. "
+        "Volumes are sampled at {start} + i * TR.",
     ),
 }
 

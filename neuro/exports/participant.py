@@ -50,6 +50,12 @@ def export_participant(
         result.collinearity += collinearity
         result.efficiency += efficiency
         design = designs[""]
+        result.warnings += [
+            f"In some runs {name} adds nothing to the design's other columns. It is exported all the same, so leave it "
+            "out where the other package finds the design singular."
+            for name, _ in run.columns()
+            if name in design.dropped
+        ]
         if len(design.task) >= result.example[1].shape[1]:
             columns = {design.labels[column]: design.matrix[:, column] for column in design.task.values()}
             result.example = run.source, pd.DataFrame({**columns, "time": scan.frame_times})

@@ -1,5 +1,6 @@
 """Regressors as a BIDS Stats Model with its events files, as pybids and FitLins read them."""
 
+import csv
 import re
 from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path, PurePosixPath
@@ -10,6 +11,7 @@ import pandas as pd
 from data_schemas import InputError, Output
 from neuro.contrasts import plan_contrasts
 from neuro.exports.text import EVENT_COLUMNS, Files
+from neuro.fmriprep import ENTITY
 from neuro.modulators import EVENT_TYPES, SCALING, Regressors, RunRegressors
 from neuro.settings import GlmSettings
 
@@ -22,12 +24,15 @@ def raw_columns(root: Path | None, sources: Iterable[str]) -> frozenset[str]:
     for path in (root / f"{source}_events.tsv" for source in sources) if root else ():
         if path.is_file():
             with path.open(encoding="utf-8-sig", errors="replace") as file:
-                columns.update(name.strip('"') for name in file.readline().rstrip("\n").split("\t"))
+                columns.update(next(csv.reader(file, delimiter="\t"), []))
     return frozenset(columns - {"onset", "duration"})
 
 
 def write_model_events(out: Output, regressors: Regressors, taken: Set[str] = frozenset()) -> Files:
-    """An events file per run, with a row for each event and a column for each modulator, apart from `taken` names."""
+    """An events file per run, with a row for each event and a column for each modulator.
+
+    A column whose name is `taken` by the raw events gets a copy under a name of its own, which the model uses.
+    """
     files = []
     for name in regressors.modulators:
         if not re.fullmatch(r"\w+", name) or name in (*EVENT_COLUMNS, "amplitude"):
@@ -35,9 +40,11 @@ def write_model_events(out: Output, regressors: Regressors, taken: Set[str] = fr
     for run in regressors.runs:
         # pybids convolves n/a into a column of NaN, so other events get the height 0.
         table = pd.concat([_rows(run, index) for index in range(len(run.events))]).fillna(0.0)
-        sidecar = {_own(name, taken): EVENT_COLUMNS.get(name, SCALING) for name in table}
+        originals = {name: name for name in table} | {_own(name, taken): name for name in table}
+        table = table[list(originals.values())].set_axis(list(originals), axis=1)
+        sidecar = {name: EVENT_COLUMNS.get(original, SCALING) for name, original in originals.items()}
         file = f"{run.source}_events.tsv"
-        out.write_table(file, table.set_axis(list(sidecar), axis=1).sort_values("onset", kind="stable"), sidecar)
+        out.write_table(file, table.sort_values("onset", kind="stable"), sidecar)
         files.append({"file": file, "regressors": [name for name, _ in run.columns()]})
     return files
 
@@ -60,8 +67,8 @@ def _rows(run: RunRegressors, index: int) -> pd.DataFrame:
 
 def stats_model(name: str, present: Present, settings: GlmSettings, taken: Set[str] = frozenset()) -> dict[str, Any]:
     """The model of the runs that have every tested modulator, from the regressors `present` in each run."""
-    tested = {*settings.modulators, *settings.stimulus_modulators} & set().union(*present.values())
-    selection, chosen = _select(present, tested)
+    selection, passed, _ = select_runs(present, settings)
+    chosen = [present[source] for source in passed]
     shared, factor = set.intersection(*map(set, chosen)), _own("trial_type", taken)
     variables = {
         column: f"{factor}.{column}" if column in EVENT_TYPES else _own(column, taken)
@@ -111,9 +118,10 @@ def stats_model(name: str, present: Present, settings: GlmSettings, taken: Set[s
     }
 
 
-def _select(present: Present, tested: set[str]) -> tuple[dict[str, list[Any]], list[Sequence[str]]]:
-    """A filter on entities that passes only complete runs, and the regressors of the runs that it passes."""
-    runs = pd.DataFrame([dict(re.findall(r"([a-z]+)-([^_]+)", PurePosixPath(source).name)) for source in present])
+def select_runs(present: Present, settings: GlmSettings) -> tuple[dict[str, list[Any]], list[str], list[str]]:
+    """A filter on entities that passes only complete runs, the runs that it passes, and complete ones that it loses."""
+    tested = set(settings.tested) & set().union(*present.values())
+    runs = pd.DataFrame([dict(ENTITY.findall(PurePosixPath(source).name)) for source in present])
     complete = pd.Series([tested <= set(names) for names in present.values()])
     people = runs["sub"].isin(runs.loc[complete, "sub"])
     best: tuple[dict[str, list[Any]], pd.Series] = ({}, people & False)
@@ -132,4 +140,5 @@ def _select(present: Present, tested: set[str]) -> tuple[dict[str, list[Any]], l
     if not runs["sub"].isin(runs.loc[passed, "sub"]).all():
         selection["subject"] = runs.loc[passed, "sub"].unique().tolist()
     task = {"task": runs["task"].dropna().unique().tolist()} if "task" in runs else {}
-    return task | selection, [names for names, kept in zip(present.values(), passed, strict=True) if kept]
+    sources = pd.Series(list(present))
+    return task | selection, sources[passed].tolist(), sources[complete & ~passed].tolist()

@@ -138,6 +138,8 @@ def test_pybids_builds_the_design_from_the_stats_model(make_trials, settings, tm
     taken = raw_columns(raw, present)
     with open_output(tmp_path / "out", "regressors") as out:
         write_model_events(out, regressors, taken)
+    written = pd.read_csv(tmp_path / f"out/{source}_events.tsv", sep="\t")
+    assert written["trial_type"].equals(written["trial_type_gsr"]) and set(written["trial_type"]) > {"feedback"}
     model = stats_model("gsr", present, settings, taken)
     BIDSStatsModel.model_validate(model)
     assert model["Input"] == {"task": ["x"], "session": ["2"]}

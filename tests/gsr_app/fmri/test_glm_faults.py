@@ -1,4 +1,8 @@
+import os
 import shutil
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import nibabel as nib
 import numpy as np
@@ -85,6 +89,24 @@ def test_a_restless_run_is_left_out(small, scans):
     assert "of its volumes are flagged" in str(result)
 
 
+def test_more_conditions_than_volumes_cost_only_the_patterns(small, tmp_path):
+    events = gsr_app.load_fit(small.fit).events().query("source == @RUN").drop(columns=["stimulus_role", "context"])
+    copies = [events.assign(feedback_onset=events["feedback_onset"] + 0.3 * copy) for copy in range(4)]
+    events = pd.concat(copies, ignore_index=True).sort_values("onset")
+    events = events.assign(onset=events["feedback_onset"] - 2, stimulus=events.index.astype(str))
+    result = gsr_app.glm(events, tmp_path / "out", fmriprep=small.fmriprep)
+    assert result.roi_effects["effect"].notna().all() and "too few volumes to give each condition" in str(result)
+
+
+def test_a_mask_of_zeros_alone_is_not_available(small, run_gsr, tmp_path):
+    mask = nib.load(small.truth / "ofc_mask.nii.gz")
+    nib.Nifti1Image(np.zeros(mask.shape), mask.affine).to_filename(tmp_path / "zero.nii")
+    options = ("--fmriprep", small.fmriprep, "--roi", f"zero={tmp_path / 'zero.nii'}", "--correction", "fdr")
+    code, printed = run_gsr("glm", small.fit, tmp_path / "out", *options)
+    assert code == 0 and "zero.nii) is empty" in printed and "all 0" in printed
+    assert table(tmp_path / "out", "roi_contrasts")[["effect", "p_corrected"]].isna().all(axis=None)
+
+
 def test_a_mask_in_another_space_stops_before_any_work(small, run_gsr, tmp_path):
     mask = shutil.copy(small.truth / "ofc_mask.nii.gz", tmp_path / "space-MNI152NLin6Asym_mask.nii.gz")
     code, printed = run_gsr("glm", small.fit, tmp_path / "out", "--fmriprep", small.fmriprep, "--roi", f"ofc={mask}")
@@ -132,11 +154,22 @@ def test_stored_settings_repeat_the_analysis_on_any_number_of_cores(small, tmp_p
     pd.testing.assert_frame_equal(one.roi_contrasts, two.roi_contrasts, check_exact=True)
 
 
-def test_a_cluster_gives_the_same_numbers(small, scans, tmp_path):
+def test_a_cluster_that_loses_its_worker_gives_the_same_numbers(small, scans, tmp_path):
     distributed = pytest.importorskip("distributed")
-    options = {"whole_brain": True, "modulators": ["pe_local"]}
-    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, dashboard_address=None) as workers:
-        remote = gsr_app.glm(small.fit, tmp_path / "out", fmriprep=scans, cluster=workers.scheduler_address, **options)
+    out, options = tmp_path / "out", {"whole_brain": True, "modulators": ["pe_local"]}
+
+    def kill_during_the_first_participant(pid):
+        deadline = time.monotonic() + 300
+        while not list(out.glob("patterns/*.npz")) and time.monotonic() < deadline:
+            time.sleep(0.002)
+        os.kill(pid, signal.SIGKILL)
+        return len(list(out.glob(".gsr/checkpoints/*")))
+
+    workers = distributed.LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with workers, ThreadPoolExecutor(1) as background:
+        mapped_at_kill = background.submit(kill_during_the_first_participant, workers.workers[0].pid)
+        remote = gsr_app.glm(small.fit, out, fmriprep=scans, cluster=workers.scheduler_address, **options)
+    assert mapped_at_kill.result() < 3 and not remote.failures
     local = gsr_app.glm(small.fit, fmriprep=small.fmriprep, jobs=1, **options)
     pd.testing.assert_frame_equal(remote.roi_contrasts, local.roi_contrasts, check_exact=True)
     np.testing.assert_array_equal(remote.maps["pe_local"]["t"].dataobj, local.maps["pe_local"]["t"].dataobj)

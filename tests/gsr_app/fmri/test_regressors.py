@@ -7,6 +7,7 @@ import pytest
 
 import gsr
 import gsr_app
+from data_schemas import InputError
 from gsr_app.sections.regressors import sections
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -77,6 +78,23 @@ def test_further_columns_come_from_a_folder_of_events(small, tmp_path):
         rows[["onset", "pupil size"]].to_csv(tmp_path / f"{source}_desc-eye_events.tsv", sep="\t", index=False)
     joined = gsr_app.regressors(small.fit, events=tmp_path, modulators=["pupil size"])
     pd.testing.assert_frame_equal(joined.divisors, gsr_app.regressors(trials, modulators=["pupil size"]).divisors)
+    rows.sort_values("pupil size").to_csv(tmp_path / f"{source}_desc-eye_events.tsv", sep="\t", index=False)
+    with pytest.raises(InputError, match=r"run-2_desc-eye_events.tsv, trial \d+: the onset is not"):
+        gsr_app.regressors(small.fit, events=tmp_path, modulators=["pupil size"])
+
+
+def test_complete_runs_outside_the_stats_model_are_listed(small):
+    events = gsr_app.load_fit(small.fit).events()
+    events.loc[(events["participant_id"] == "sub-01") & (events["instance"] == 2), "pe_generalization"] = 0
+    result = gsr_app.regressors(events, format="statsmodel")
+    assert result.left_out["participant_id"].tolist() == ["sub-02", "sub-02", "sub-03", "sub-03"]
+    assert result.left_out["item"].str.contains("ses-2").all() and "Stats Model's one filter" in str(result)
+
+
+def test_an_exported_column_that_repeats_another_is_warned_of(small):
+    events = gsr_app.load_fit(small.fit).events().query("participant_id == 'sub-01'")
+    result = gsr_app.regressors(events.assign(feedback_onset=events["onset"], duration=1.0))
+    assert "stimulus adds nothing to the design's other columns" in str(result)
 
 
 def test_ds002543_exports_the_authors_own_prediction_errors(shared_data, run_gsr, tmp_path):
