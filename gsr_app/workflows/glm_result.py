@@ -98,6 +98,7 @@ class GlmResult:
             found += [
                 f"{name} differs from 0 in {_where(tests[tests['contrast'] == name])}"
                 for name in self.headline_contrasts
+                if name in set(tests["contrast"])
             ]
         if len(pairs := self.tables.get("brain_behaviour", pd.DataFrame()).dropna()):
             pairs = pairs[(pairs["contrast"] == GENERALIZATION) & (pairs["method"] == "pearson")]

@@ -72,8 +72,11 @@ def roi_warnings(tables: Mapping[str, pd.DataFrame], regions: list[Region], sett
                 whom = some_of(rows.loc[chosen, "participant_id"].tolist())
                 warnings.append(f"ROI {region.name} ({region.definition}) {fault}, for {whom}.")
     tested = set(tables["roi_contrasts"]["contrast"])
-    if untested := [contrast.name for contrast in plan_contrasts(settings) if contrast.name not in tested]:
+    planned = [contrast.name for contrast in plan_contrasts(settings)]
+    if untested := [name for name in planned if name not in tested]:
         warnings.append(f"No run has all the regressors of {', '.join(untested)}, so there is no such test.")
+    if flat := [name for name in planned if name in tested and name + TREND not in tested]:
+        warnings.append(f"Nobody has two sessions with all the regressors of {', '.join(flat)}, so there is no trend.")
     if tables["roi_coverage"]["participant_id"].nunique() < 2:
         warnings.append("Group tests need two participants or more, so they are n/a.")
     elif GENERALIZATION in tested and not len(tables.get("brain_behaviour", ())):

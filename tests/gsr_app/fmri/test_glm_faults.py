@@ -184,6 +184,14 @@ def test_one_participant_with_one_session_gets_effects_but_no_tests(small, tmp_p
     assert "Group tests need two participants" in " ".join(sections(tmp_path / "out")[0].warnings)
 
 
+def test_a_test_that_cannot_be_made_is_said_so_and_is_no_null_result(small):
+    events = gsr_app.load_fit(small.fit).events()
+    events = events.query("instance == 1 or (instance == 2 and participant_id == 'sub-01')")
+    result = gsr_app.glm(events, fmriprep=small.fmriprep, rois=["ofc"])
+    assert result.roi_contrasts.query("contrast == 'generalization_vs_local'")["n"].tolist() == [1]
+    assert not result.findings and "Nobody has two sessions with all the regressors of generalization_vs" in str(result)
+
+
 def test_without_freesurfer_the_whole_brain_still_runs(small, scans, run_gsr, tmp_path):
     for path in scans.rglob("*aparcaseg*"):
         path.unlink()
