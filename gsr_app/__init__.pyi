@@ -1,0 +1,14 @@
+from .workflows.check import check as check
+from .workflows.compare import compare as compare
+from .workflows.demo import demo as demo
+from .workflows.fit import fit as fit
+from .workflows.fit_result import Fit as Fit
+from .workflows.fit_result import load_fit as load_fit
+from .workflows.geometry import geometry as geometry
+from .workflows.glm import glm as glm
+from .workflows.recover import recover as recover
+from .workflows.regressors import regressors as regressors
+from .workflows.report import report as report
+from .workflows.rnn_reproduce import rnn_reproduce as rnn_reproduce
+from .workflows.rnn_train import rnn_train as rnn_train
+from .workflows.simulate import simulate as simulate
