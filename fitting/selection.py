@@ -50,12 +50,13 @@ def select_models(log_evidence: ArrayLike, prior_count: float = 1.0) -> Selectio
     evidence = evidence - evidence.max(axis=1, keepdims=True)
     prior = np.full(evidence.shape[1], float(prior_count))
 
-    counts, change = prior, np.inf
-    while change > _TOLERANCE * counts.sum():
-        log_frequency = special.digamma(counts) - special.digamma(counts.sum())
-        attribution = special.softmax(evidence + log_frequency, axis=1)
-        updated = prior + attribution.sum(axis=0)
+    ratios, counts, change = np.exp(evidence), prior, np.inf
+    while change > _TOLERANCE * len(evidence):
+        weights = np.exp(special.digamma(counts) - special.digamma(counts.max()))
+        updated = prior + weights * (1 / (ratios @ weights) @ ratios)
         counts, change = updated, np.abs(updated - counts).max()
+    log_frequency = special.digamma(counts) - special.digamma(counts.sum())
+    attribution = special.softmax(evidence + log_frequency, axis=1)
 
     # With optimal attributions, the sum of g (L + E - log g) over models is a log-sum-exp.
     free_energy = (

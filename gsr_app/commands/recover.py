@@ -37,7 +37,7 @@ def recover(
     trials: Annotated[list[int] | None, _counts("Trials per run (96).")] = None,
     block_length: Annotated[list[str] | None, _counts("Shortest and longest block (15-32).")] = None,
     learners: Annotated[int | None, typer.Option(help="Per model and design (24).", rich_help_panel=_LEARNERS)] = None,
-    cohorts: Annotated[int | None, typer.Option(help="For calibration (12).", rich_help_panel=_LEARNERS)] = None,
+    cohorts: Annotated[int | None, typer.Option(help="For calibration (6).", rich_help_panel=_LEARNERS)] = None,
     median: Annotated[list[str] | None, _values("--median", "A parameter's group median.")] = None,
     spread: Annotated[list[str] | None, _values("--spread", "A parameter's SD on the unconstrained scale.")] = None,
     fix: Annotated[list[str] | None, _values("--fix", "Hold a parameter or option in simulation and fit.")] = None,

@@ -114,7 +114,7 @@ def _scored_by_all(scores: pd.DataFrame, fit: Fit) -> pd.DataFrame:
 def _predictive_scores(
     fit: Fit, trials: Mapping[str, Trials], seed: int, jobs: int, out: Output
 ) -> tuple[pd.DataFrame, dict[str, str]]:
-    tables, failures = [], {}
+    tables, failures = [], dict[str, str]()
     for name, model in fit.models.items():
         if name in fit.posterior:
             table = fitting.bayes.evidence_table(fit.posterior[name]).drop(columns="n_held_out")
@@ -181,7 +181,7 @@ def _predictive_checks(
         theta = theta[np.arange(draws) % len(theta)]
         return likelihood, fit.study.trials_of(label), theta, stream(seed, "replay", name, label)
 
-    tables, failures = [], {}
+    tables, failures = [], dict[str, str]()
     for name in models:
         tasks = ((label, task(name, label)) for label in trials)
         description = f"{name}: running free"

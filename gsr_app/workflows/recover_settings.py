@@ -30,7 +30,7 @@ class RecoverSettings(BaseModel):
     models: Several[str] = ["gsr", "sr"]
     method: Literal["mle", "map", "bayes"] = "map"
     learners: int = Field(24, ge=4, le=100_000, description="Simulated participants per model and design.")
-    cohorts: int = Field(12, ge=1, le=100_000, description="Simulated cohorts in the calibration.")
+    cohorts: int = Field(6, ge=1, le=100_000, description="Simulated cohorts in the calibration.")
     cohort_sizes: Counts = Field([1, 2, 5], description="Their numbers of participants, taken in turn.")
     effort: float = Field(0.5, gt=0, le=1000, description="Multiplies the length of each search.")
     seed: int = Field(0, ge=0)
@@ -42,7 +42,7 @@ class RecoverSettings(BaseModel):
     miss_rate: float = _PAPER.miss_rate
     validity: float = _PAPER.validity
     design: dict[str, tuple[tuple[str, float], ...]] = dict(_PAPER.design)
-    participants: Several[Annotated[int, Field(ge=4, le=10_000)]] = [20, 41, 80]
+    participants: Several[Annotated[int, Field(ge=4, le=2000)]] = [20, 41, 80]
     effect_size: float = Field(0.8, gt=0, le=10, description="A group difference in SDs of the true parameter.")
 
     median: dict[str, float] = Field({}, description="Group medians of the simulated parameters.")
@@ -53,15 +53,12 @@ class RecoverSettings(BaseModel):
 
     def designs(self) -> dict[str, Task]:
         """The tasks to simulate, by label."""
-        values = (self.sessions, self.runs, self.trials, self.block_length)
-        combinations = list(product(*map(dict.fromkeys, values)))
-        if len(combinations) > _MOST_DESIGNS:
-            raise InputError(
-                f"These values make {len(combinations)} designs, and the limit is {_MOST_DESIGNS}. List fewer."
-            )
+        count = len(self.sessions) * len(self.runs) * len(self.trials) * len(self.block_length)
+        if count > _MOST_DESIGNS:
+            raise InputError(f"These values make {count} designs, and the limit is {_MOST_DESIGNS}. List fewer.")
         return {
             f"{sessions}x{runs}x{trials} blocks {blocks[0]}-{blocks[1]}": Task(
                 sessions, runs, trials, blocks, self.miss_rate, self.validity, self.design
             )
-            for sessions, runs, trials, blocks in combinations
+            for sessions, runs, trials, blocks in product(self.sessions, self.runs, self.trials, self.block_length)
         }
