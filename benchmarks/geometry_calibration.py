@@ -16,7 +16,7 @@ from neuro.geometry import Findings, System, category_rdm, pool, profile, task_v
 from neuro.simulation import GRID, anatomy
 from rnn.context import conditions
 
-PARTICIPANTS, ROIS, VOXELS = 40, 8, 38
+PARTICIPANTS, ROIS, VOXELS = 120, 3, 38
 GROUP, GROUPS = 10, 320
 VARIABLES = task_variables(conditions(gsr.Task()))
 MODELS = [System.of_rdm(name, category_rdm(VARIABLES[name])) for name in ("context", "stimulus", "action")]
@@ -29,7 +29,7 @@ def noise_patterns(folder: Path) -> list[dict]:
     for place, voxels in enumerate(np.array_split(silent, ROIS)):
         rois[f"noise{place}"] = folder / f"noise{place}.nii"
         nib.save(GRID.image(voxels[:VOXELS], 1.0), rois[f"noise{place}"])
-    gsr_app.simulate(folder / "data", PARTICIPANTS, bold=True, jobs=1)
+    gsr_app.simulate(folder / "data", PARTICIPANTS, bold=True, seed=1, jobs=1)
     typical = {parameter.name: parameter.typical for parameter in gsr.get_model("gsr").parameters}
     fit = gsr_app.fit(folder / "data", method="mle", fix=typical, jobs=1)
     gsr_app.glm(fit, folder / "glm", fmriprep=folder / "data" / "derivatives" / "fmriprep", rois=rois, jobs=1)
@@ -64,6 +64,14 @@ def main() -> None:
     table = pd.DataFrame(tests)
     rates = [(name, len(p.dropna()), float((p.dropna() <= 0.05).mean())) for name, p in table.items()]
     print_table(("test", "tests run", "share with p ≤ 0.05"), rates)
+    # Groups share members, so the rates vary more than their counts suggest. The members' own mean shows any bias.
+    print()
+    biases = []
+    for measure in ("ccgp", "parallelism"):
+        scores = [each.abstraction.scores[measure][CONTEXT_DICHOTOMY] for each in members]
+        excess = np.reshape([each.value - each.null_mean for each in scores], (ROIS, PARTICIPANTS)).mean(axis=0)
+        biases.append((f"{measure} of context", float(excess.mean()), float(excess.std(ddof=1) / PARTICIPANTS**0.5)))
+    print_table(("measure", "mean excess over the null", "standard error"), biases)
 
 
 if __name__ == "__main__":

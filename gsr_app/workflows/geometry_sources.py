@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -46,7 +47,8 @@ def roi_systems(run: GeometryRun, files: Mapping[str, Mapping[str, Path]]) -> li
         except InputError as error:
             run.failures[who] = str(error)
     matched = {roi: {who: file for who, file in own.items() if labels[who] == usual} for roi, own in files.items()}
-    return [system for roi, own in matched.items() if (system := run.system(roi, own, roi_arguments))]
+    load = partial(roi_arguments, single_trials=run.settings.single_trials)
+    return [system for roi, own in matched.items() if (system := run.system(roi, own, load))]
 
 
 def table_systems(run: GeometryRun, tables: Mapping[str, Mapping[str, Patterns]]) -> list[System]:
@@ -86,11 +88,17 @@ def compare_sources(
                 findings.keep_rdm(source)
             for other in tables[place + 1 :] if group is tables else tables:
                 findings.compare(source, other)
-            fits = {model.name: findings.compare(source, model)["rho_a"] for model in (*models, *design)}
+            learnt = [_as_model_of(source, model) for model in models]
+            fits = {model.name: findings.compare(source, model)["rho_a"] for model in (*learnt, *design)}
             for first, second in combinations(fits, 2):
                 findings.difference(source.name, f"{first} minus {second}", "rho_a", fits[first], fits[second])
-            for model in models if "context" in variables else ():
+            for model in learnt if "context" in variables else ():
                 findings.beyond(source, model, variables["context"])
+
+
+def _as_model_of(source: System, model: System) -> System:
+    """The model's mean, unless it has the source's participants: near copies of a model replicate no data."""
+    return model if source.members.keys() & model.members.keys() else System(model.name, {"": model.mean()})
 
 
 def _variables_in_labels(labels: list[str]) -> pd.DataFrame:
@@ -101,7 +109,7 @@ def _variables_in_labels(labels: list[str]) -> pd.DataFrame:
     )
 
 
-def roi_arguments(file: Path) -> dict[str, Any]:
+def roi_arguments(file: Path, single_trials: bool = False) -> dict[str, Any]:
     """The arguments of `profile` for one file of ROI patterns."""
     from neuro import read_patterns
 
@@ -114,7 +122,9 @@ def roi_arguments(file: Path) -> dict[str, Any]:
     }
     if labels["run"].nunique() < 2:
         raise InputError("Crossnobis needs at least two usable runs.")
-    if len(trials):
+    if single_trials:
+        if trials.empty:
+            raise InputError("No single trials were stored. Run `gsr glm` with --single-trial.")
         used = (~trials["block_start"] & trials["condition"].isin(labels["condition"])).to_numpy()
         conditions, runs = trials["condition"][used], trials["run"][used]
         arguments["trials"] = as_patterns(stored.trial_values[used], conditions, runs, correlated=True)

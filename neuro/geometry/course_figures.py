@@ -26,7 +26,9 @@ def plot_training(training: pd.DataFrame) -> Figure:
             _band(axes, rows["updates"], rows, name)
         title(axes, heading)
         axes.set_xscale("symlog", linthresh=training.loc[training["updates"] > 0, "updates"].min(), linscale=0.4)
-    grid[0, 0].legend(fontsize=7, frameon=False)
+    ticks = training["updates"].unique()[::2]
+    grid[0, 0].set_xticks(ticks, map(str, ticks))
+    grid[0, 1].legend(fontsize=7, frameon=False)
     figure.supxlabel("updates", fontsize=9)
     return figure
 

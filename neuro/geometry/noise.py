@@ -2,10 +2,9 @@
 
 import numpy as np
 from scipy.linalg import helmert, null_space
+from scipy.special import polygamma
 
 from .labelled import Patterns
-
-PRIOR_DOF = 4  # Each unit's variance is drawn towards the median as if by this many more observations.
 
 
 def residuals_of(patterns: Patterns) -> np.ndarray:
@@ -21,6 +20,17 @@ def residuals_of(patterns: Patterns) -> np.ndarray:
     return null_space(design.T).T @ patterns.values
 
 
+def shrunk_variances(variance: np.ndarray, noisy: np.ndarray, dof: float) -> np.ndarray:
+    """Log variances drawn towards their mean, by the share of their spread that sampling alone would give.
+
+    A unit that is not `noisy` takes that mean.
+    """
+    logs, shrunk = np.log(variance[noisy]), np.zeros(len(variance))
+    spread, sampling = logs.var(ddof=1) if len(logs) > 1 else 0.0, float(polygamma(1, dof / 2))
+    shrunk[noisy] = (logs - logs.mean()) * (1 - sampling / max(spread, sampling))
+    return np.exp(logs.mean() + shrunk)
+
+
 def times_precision(values: np.ndarray, residuals: np.ndarray, dof: float | None = None) -> np.ndarray:
     """`values` Σ⁻¹, with the correlations in Σ shrunk towards 0 by the Ledoit-Wolf rule.
 
@@ -32,7 +42,7 @@ def times_precision(values: np.ndarray, residuals: np.ndarray, dof: float | None
     noisy = variance > (1e-12 * np.abs(values).max()) ** 2
     if not noisy.any():
         return values
-    sd = np.sqrt((n * variance + PRIOR_DOF * np.median(variance[noisy])) / (n + PRIOR_DOF))
+    sd = np.sqrt(shrunk_variances(variance, noisy, dof or n))
     scaled = residuals / sd * np.sqrt(n / (dof or n))
     moments = (scaled.T @ scaled if units <= n else scaled @ scaled.T) / n
     mean_variance, size = np.trace(moments) / units, (moments**2).sum()

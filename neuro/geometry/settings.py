@@ -17,6 +17,7 @@ class GeometrySettings(BaseModel):
     bootstraps: Count = 1000
     draws: Annotated[int, Field(ge=1, le=10_000)] = 100
     correlated_noise: bool = False
+    single_trials: bool = False
 
     models: tuple[str, ...] = ()
     parameters: Literal["individual", "group"] = "individual"

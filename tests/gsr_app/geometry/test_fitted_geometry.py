@@ -6,6 +6,8 @@ import gsr
 import gsr_app
 from data_schemas import InputError, read_result_table
 from gsr_app.sections.geometry import sections
+from gsr_app.workflows.geometry_sources import roi_arguments, roi_files
+from neuro.geometry import profile
 
 VALUES = {"alpha": 0.1, "gamma": 0.4, "omega_self": 0.3, "omega_prev": 0.03, "beta": 12, "lapse": 0.02}
 PARTS = ["geometry_local", "geometry_cross_context", "geometry_generalization"]
@@ -47,6 +49,15 @@ def test_the_right_actions_can_come_from_feedback_and_stimulus_names_do_not_matt
     assert given.rdm("gsr").loc["A|1", "B|1"] < given.rdm("gsr").loc["A|1", "A|2"] / 3
 
 
+def test_a_table_meets_the_fitted_model_by_role_and_context(trials):
+    cells = trials[["stimulus_role", "context"]].drop_duplicates()
+    table = cells.assign(unit=(cells["context"] == "1") * 1.0)
+    result = gsr_app.geometry(fit=fitted(trials), patterns={"mine": table}, draws=4, bootstraps=20, jobs=1)
+    row = result.geometry.query("b == 'gsr' and measure == 'cka'").squeeze()
+    assert row["value"] > 0.9
+    assert (row["test"], row["p"]) == ("condition permutations", pytest.approx(1 / 35))
+
+
 def test_without_context_or_roles_the_change_is_still_split(trials):
     result = gsr_app.geometry(fit=fitted(trials.drop(columns=["context", "stimulus_role"])), draws=4, jobs=1)
     rows = result.geometry.set_index(["scope", "measure"]).loc["session 2"]
@@ -65,7 +76,7 @@ def test_a_geometry_planted_in_bold_is_found(tmp_path):
     derived = tmp_path / "data" / "derivatives"
     rois = {name: derived / "simulation" / f"{name}_mask.nii.gz" for name in ("hippocampus", "amygdala", "control")}
     fit = fitted(tmp_path / "data", tmp_path / "fit")
-    gsr_app.glm(fit, tmp_path / "glm", fmriprep=derived / "fmriprep", rois=rois, jobs=1)
+    gsr_app.glm(fit, tmp_path / "glm", fmriprep=derived / "fmriprep", rois=rois, single_trial=True, jobs=1)
     result = gsr_app.geometry(glm=tmp_path / "glm", draws=4, jobs=1)
     p = result.geometry.fillna({"b": ""}).set_index(["measure", "b", "a"])["p"].sort_index()
     found = {key: set(p[key][p[key] < 0.05].index) for key in (("rho_a", "gsr"), ("rho_a", "design:stimulus"))}
@@ -73,3 +84,7 @@ def test_a_geometry_planted_in_bold_is_found(tmp_path):
     abstract = result.tables["dichotomies"].query("variable == 'context' and abstract")
     assert set(abstract["system"]) == {"gsr", "hippocampus"}
     assert "simulated" in result.warnings[0]
+    file = roi_files(tmp_path / "glm")[0]["amygdala"]["sub-01"]
+    assert "trials" not in roi_arguments(file)
+    decoded = profile(**roi_arguments(file, single_trials=True), draws=1, members=2).abstraction
+    assert decoded.shattering_dimensionality.value > 0.6

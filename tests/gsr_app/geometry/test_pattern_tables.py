@@ -86,7 +86,7 @@ def test_a_group_resumes_and_gives_the_same_numbers_on_any_cores(tmp_path, monke
     with pytest.raises(ValueError, match="differ in patterns"):
         gsr_app.geometry(tmp_path, patterns=changed, jobs=1, **QUICK)
     replaced = gsr_app.geometry(tmp_path, patterns=changed, jobs=1, overwrite=True, **QUICK)
-    assert replaced.geometry.set_index("measure")["value"]["whitened_cosine"] == pytest.approx(0.75, abs=0.03)
+    assert replaced.geometry.equals(gsr_app.geometry(patterns=changed, jobs=1, **QUICK).geometry)
 
 
 def test_a_group_too_small_to_test_is_flagged():

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import rc_context
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
@@ -61,7 +62,8 @@ def test_hard_margin_is_libsvms():
 
 
 def test_ccgp_and_decoding_agree_with_decodanda(shapes, monkeypatch):
-    from decodanda import Decodanda, classes
+    with rc_context():  # Importing it restyles every figure.
+        from decodanda import Decodanda, classes
 
     rng = np.random.default_rng(4)
     data = noisy(shapes["cube"] @ rng.normal(size=(3, 10)) * 0.4 + 0.3 * rng.normal(size=(8, 10)), 60, 1, rng)

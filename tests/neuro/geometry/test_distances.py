@@ -6,7 +6,7 @@ from sklearn.covariance import ledoit_wolf
 from data_schemas import InputError
 from neuro.geometry import as_patterns, rdm
 from neuro.geometry.measures import upper
-from neuro.geometry.noise import PRIOR_DOF, times_precision
+from neuro.geometry.noise import shrunk_variances, times_precision
 
 
 @pytest.mark.parametrize(
@@ -55,9 +55,17 @@ def test_shrinkage_is_ledoit_and_wolfs(shape):
     rng = np.random.default_rng(2)
     residuals = rng.normal(size=shape) @ rng.normal(size=(shape[1], shape[1])) + 5 * rng.normal(size=(shape[0], 1))
     variance = (residuals**2).mean(axis=0)
-    sd = np.sqrt((shape[0] * variance + PRIOR_DOF * np.median(variance)) / (shape[0] + PRIOR_DOF))
+    sd = np.sqrt(shrunk_variances(variance, variance > 0, shape[0]))
     covariance = ledoit_wolf(residuals / sd, assume_centered=True)[0] * np.outer(sd, sd)
     assert times_precision(covariance, residuals) == pytest.approx(np.eye(shape[1]), abs=1e-9)
+
+
+@pytest.mark.parametrize(("spread", "most_error"), [(0, 0.15), (0.5, 0.42), (3, 0.6)])
+def test_shrunk_variances_are_nearer_the_truth_where_units_are_alike(spread, most_error):
+    rng = np.random.default_rng(4)
+    truth = np.exp(spread * rng.normal(size=2000))
+    sample = truth * rng.chisquare(7, size=2000) / 7  # Its logarithm errs with an SD of 0.57.
+    assert np.log(shrunk_variances(sample, sample > 0, 7) / truth).std() < most_error
 
 
 @pytest.mark.parametrize(("runs", "repeats"), [(2, 1), (3, 1), (6, 1), (2, 3)])
