@@ -1,5 +1,6 @@
 """False-positive rates of the geometry tests, on voxels of simulated BOLD that hold nothing but noise."""
 
+import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -23,13 +24,13 @@ MODELS = [System.of_rdm(name, category_rdm(VARIABLES[name])) for name in ("conte
 CONTEXT_DICHOTOMY = 20  # Conditions 0, 2, 4 and 6.
 
 
-def noise_patterns(folder: Path) -> list[dict]:
+def noise_patterns(folder: Path, seed: int) -> list[dict]:
     brain, rois = anatomy(), {}
     silent = np.setdiff1d(brain.brain, np.concatenate(list(brain.rois.values())))
     for place, voxels in enumerate(np.array_split(silent, ROIS)):
         rois[f"noise{place}"] = folder / f"noise{place}.nii"
         nib.save(GRID.image(voxels[:VOXELS], 1.0), rois[f"noise{place}"])
-    gsr_app.simulate(folder / "data", PARTICIPANTS, bold=True, seed=1, jobs=1)
+    gsr_app.simulate(folder / "data", PARTICIPANTS, bold=True, seed=seed, jobs=1)
     typical = {parameter.name: parameter.typical for parameter in gsr.get_model("gsr").parameters}
     fit = gsr_app.fit(folder / "data", method="mle", fix=typical, jobs=1)
     gsr_app.glm(fit, folder / "glm", fmriprep=folder / "data" / "derivatives" / "fmriprep", rois=rois, jobs=1)
@@ -43,10 +44,10 @@ def rsa_p(system: System, who: str) -> dict[str, float]:
     return {f"{who}: {row['measure']} with {row['b']}": row["p"] for row in findings.rows["geometry"]}
 
 
-def main() -> None:
+def main(seed: int) -> None:
     rng, tests = np.random.default_rng(0), []
     with tempfile.TemporaryDirectory() as folder:
-        noise = noise_patterns(Path(folder))
+        noise = noise_patterns(Path(folder), seed)
     for each in noise:
         alone = profile(**each, dichotomies=False, draws=19, seed=rng)
         tests.append(rsa_p(System("roi", {"": alone}), "one person"))
@@ -75,4 +76,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(seed=int(sys.argv[1]) if sys.argv[1:] else 1)
