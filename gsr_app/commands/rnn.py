@@ -57,7 +57,7 @@ def train(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train an ensemble, and measure its geometry against nulls. A stopped run resumes."""
-    settings = dict(locals(), shuffled_null=shuffled_null or None)
+    settings: dict[str, Any] = dict(locals(), shuffled_null=shuffled_null or None)
     settings["snapshots"] = settings.pop("snapshot") or None
     options.show(gsr_app.rnn_train(**settings))
 

@@ -22,7 +22,7 @@ from .tree import mean_cosines, weights_by_step
 if TYPE_CHECKING:
     from matplotlib.figure import FigureBase
 
-CONDITIONS = {"intact": "intact", "1": "without mode 1", "2": "without mode 2", "random": "random change of size s1"}
+CONDITIONS = {"intact": "intact", "1": "without mode 1", "2": "without mode 2", "random": "random change"}
 
 
 def lesions(ensemble: Ensemble) -> Data:

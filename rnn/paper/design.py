@@ -125,7 +125,7 @@ class Design:
         self, epochs: int, combinations: int, seeds: int, name: str, source: str = "classifier"
     ) -> Experiment:
         source_epochs = None if name == "scratch" else self.epoch(41 if source == "classifier" else 101)
-        transfer = {"transfer": name, "source": source, "source_epochs": source_epochs}
+        transfer: dict[str, Any] = {"transfer": name, "source": source, "source_epochs": source_epochs}
         return self._experiment(epochs, combinations, seeds, model="predictor", length=9, classes=5, **transfer)
 
     def _experiment(self, epochs: int, combinations: int, seeds: int, hidden: int = 160, **settings: Any) -> Experiment:

@@ -91,9 +91,10 @@ def draw(canvas: "FigureBase", data: Data) -> None:
             paths.plot(*mean.T, marker="o", markersize=3, color=f"C{c}", label=name)
         for axes, title in ((cloud, "1D  Final states, one network"), (paths, "1D  Class means by step")):
             axes.set(xticklabels=[], yticklabels=[], zticklabels=[])
-            label(axes, title, "PC 1", "PC 2", legend=axes is paths)
-            axes.set_zlabel("PC 3", fontsize=8)  # type: ignore[attr-defined]
-            axes.xaxis.labelpad = axes.yaxis.labelpad = axes.zaxis.labelpad = -12  # type: ignore[attr-defined]
+            label(axes, title, "PC 1", "PC 2")
+            axes.set_zlabel("PC 3", fontsize=8)
+            axes.xaxis.labelpad = axes.yaxis.labelpad = axes.zaxis.labelpad = -12
+        paths.legend(fontsize=7, frameon=False, loc="upper right", bbox_to_anchor=(0.08, 1))
 
 
 def check(data: Data) -> list[Claim]:

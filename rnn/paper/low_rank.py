@@ -69,7 +69,7 @@ def _dimensions(networks: Networks, sequences: Sequences) -> np.ndarray:
     """(network, pooled and then each class, step)."""
     subsets = [slice(None), *(sequences.labels == c for c in range(len(sequences.classes)))]
     every = (network.states(sequences.inputs)[0] for network in networks)
-    return np.array([[[dimensionality(h[rows]) for h in states] for rows in subsets] for states in every])  # type: ignore[index]
+    return np.array([[[dimensionality(h[rows]) for h in states] for rows in subsets] for states in every])
 
 
 def draw(canvas: "FigureBase", data: Data) -> None:

@@ -1,6 +1,6 @@
 """Figure S5: Figures 1 to 3 again, from small initial weights."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..experiment import Experiment
 from . import learning, low_rank, tree
@@ -26,7 +26,8 @@ def measure(design: Design, trained: Trained) -> Data:
 
 
 def draw(canvas: "FigureBase", data: Data) -> None:
-    for subfigure, (name, module) in zip(canvas.subfigures(3, height_ratios=_HEIGHTS), _PARTS.items(), strict=True):
+    subfigures: Any = canvas.subfigures(3, height_ratios=_HEIGHTS)
+    for subfigure, (name, module) in zip(subfigures, _PARTS.items(), strict=True):
         module.draw(subfigure, part(data, name))
 
 
