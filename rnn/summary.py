@@ -33,7 +33,7 @@ SUMMARY_COLUMNS = {
 def summarise(ensemble: Ensemble, shuffled: Ensemble | None = None) -> tuple[pd.DataFrame, RankEstimate | None]:
     """Measure up to 20 networks on up to 1,000 training sequences, against themselves untrained and `shuffled`.
 
-    The rank needs networks that share their data, so it is None with several combinations.
+    The rank needs 20 networks that share their data, and is otherwise None.
     """
     experiment = ensemble.experiment
     count = min(len(ensemble), MOST_NETWORKS, max(2, 20_000_000 // experiment.weight_count))
@@ -52,7 +52,7 @@ def summarise(ensemble: Ensemble, shuffled: Ensemble | None = None) -> tuple[pd.
         if condition == "trained" or not null
     ]
     rank = None
-    if len(experiment.class_sets) == 1 and count > 1 and experiment.hidden > 1:
+    if len(experiment.class_sets) == 1 and count == MOST_NETWORKS and experiment.hidden > 1:
         alignment, *nulls = (align_on(networks, data[0].inputs) for networks in conditions.values())
         rank = estimate_rank(alignment, nulls)
     return pd.DataFrame(rows, columns=list(SUMMARY_COLUMNS)), rank

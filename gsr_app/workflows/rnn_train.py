@@ -134,19 +134,17 @@ def _shuffled(experiment: Experiment) -> Experiment:
 def _findings(ensemble: Ensemble, measures: pd.DataFrame, rank: RankEstimate | None) -> tuple[str, ...]:
     content = measures[measures["measure"] == "ultrametric_4"].groupby("condition", sort=False)["value"].mean()
     means = ", ".join(f"{name.replace('_', ' ')} {mean:.2f}" for name, mean in content.items())
-    shared = [f"Shared part of W_h: {rank}."] if rank else []
+    shared = f"Shared part of W_h: {rank or 'not estimated; that takes 20 networks on the same data'}."
     return (
         f"{ensemble}.",
         f"Final ultrametric content on 4 singular vectors: {means}.",
-        *shared,
+        shared,
         how_trained([ensemble]),
     )
 
 
 def _warnings(ensemble: Ensemble, rank: RankEstimate | None) -> tuple[str, ...]:
     warnings, data = ensemble.notes, ensemble.experiment.data()
-    if rank and rank.rank and len(ensemble) < 20:
-        warnings.append(f"The rank rests on {len(ensemble)} networks; it takes 20 to trust it.")
     if rank and rank.rank and len(rank.null_gaps) < 2 and ensemble.experiment.model == "classifier":
         warnings.append("The rank was tested against untrained networks only. Add --shuffled-null for the full test.")
     seen = {row.tobytes() for row in data.train.letters}

@@ -29,12 +29,13 @@ class Design:
     sweep_lengths: tuple[int, ...] = (5, 6, 7, 8, 9, 10)
     sweep_classes: tuple[int, ...] = (2, 3, 4, 5, 6, 7)
     geometry_units: tuple[int, ...] = (16, 32, 64, 160)
+    autoencoder_protocols: tuple[str, ...] = tuple(name for name in PROTOCOLS if name != "scratch")
 
     @classmethod
     def reduced_sweeps(cls, seed: int = 0) -> "Design":
-        """The paper's settings, but for coarser sweeps and fewer seeds of the protocols that no gate needs."""
-        grid = {"sweep_units": (8, 32, 128), "sweep_lengths": (5, 7, 9), "sweep_classes": (2, 4, 7)}
-        return cls(seed, side_seeds=1, sweep_runs=10, **grid)  # type: ignore[arg-type]
+        """The paper's settings, but for coarser sweeps and less of the transfer protocols that no gate needs."""
+        grid = {"sweep_units": (8, 32, 128), "sweep_lengths": (5, 9), "sweep_classes": (2, 7)}
+        return cls(seed, side_seeds=1, sweep_runs=10, autoencoder_protocols=("both-tuned",), **grid)  # type: ignore[arg-type]
 
     @classmethod
     def quick(cls, seed: int = 0) -> "Design":
@@ -92,8 +93,8 @@ class Design:
 
     def protocols(self) -> dict[tuple[str, str], Experiment]:
         """Figure S3, by source and protocol. Training from scratch has no source, and is listed once."""
-        keys = [(source, name) for source in ("classifier", "autoencoder") for name in PROTOCOLS]
-        keys.remove(("autoencoder", "scratch"))
+        keys = [("classifier", name) for name in PROTOCOLS]
+        keys += [("autoencoder", name) for name in self.autoencoder_protocols]
         return {
             (source, name): self._predictor(
                 101, 20, 5 if (source, name) in _GATED else self.side_seeds, name, source

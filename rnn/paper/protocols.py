@@ -29,11 +29,9 @@ def experiments(design: Design) -> list[Experiment]:
 def measure(design: Design, trained: Trained) -> Data:
     protocols = design.protocols()
     data = under("epoch", {str(epoch): design.epoch(epoch) for epoch in _EPOCHS})
+    for (source, name), experiment in protocols.items():
+        data |= under(f"{source}/{name}", curves(trained[experiment]))
     for source in SOURCES:
-        for name in PROTOCOLS:
-            data |= under(
-                f"{source}/{name}", curves(trained[protocols[SOURCES[0] if name == "scratch" else source, name]])
-            )
         data |= under(f"source/{source}", curves(trained[protocols[source, "both-tuned"].pretraining]))  # type: ignore[index]
     for name in ("scratch", "both-tuned"):
         data |= under(f"sweep/{name}", sweep_curves(design, trained, design.sweep(name)))
@@ -59,15 +57,15 @@ def draw(canvas: "FigureBase", data: Data) -> None:
     panels = canvas.subplots(3, 4)
     for column, (source, subset) in enumerate((source, subset) for source in SOURCES for subset in ("train", "test")):
         for place, name in enumerate(PROTOCOLS):
-            each = part(data, f"{source}/{name}")
-            mean_curve(panels[0, column], each["epochs"], each[f"{subset}_accuracy"], color=f"C{place}", label=name)
+            if each := part(data, f"{'classifier' if name == 'scratch' else source}/{name}"):
+                mean_curve(panels[0, column], each["epochs"], each[f"{subset}_accuracy"], color=f"C{place}", label=name)
         panels[0, column].set_ylim(0, 1.02)
         label(
             panels[0, column],
             f"From {'an' if source[0] == 'a' else 'a'} {source}, {subset}",
             "epoch",
             "accuracy",
-            legend=column == 3,
+            legend=column == 1,
         )
     for column, (epoch, subset) in enumerate((epoch, subset) for epoch in (10, 100) for subset in ("train", "test")):
         title = f"Tuned − scratch, {subset}, epoch {data[f'epoch/{epoch}']}"
