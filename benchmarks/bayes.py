@@ -83,8 +83,12 @@ def bandit(folder: Path, peers: str) -> None:
         theirs, gaps = json.loads(ran.stdout.splitlines()[-1]), {}
         for name, numbers in theirs["quantities"].items():
             ours = {"mean": posterior[name].mean(("chain", "draw")), "sd": posterior[name].std(("chain", "draw"))}
-            errors = {what: az.mcse(posterior[[name]], method=what)[name] for what in ours}
-            z = [(ours[what] - numbers[what]) / np.hypot(errors[what], numbers[f"{what}_error"]) for what in ours]
+            squares = (posterior[[name]] - ours["mean"]) ** 2
+            errors = {"mean": az.mcse(posterior[[name]])[name], "sd": az.mcse(squares)[name] / (2 * ours["sd"])}
+            z = [
+                (ours[what].to_numpy() - numbers[what]) / np.hypot(errors[what].to_numpy(), numbers[f"{what}_error"])
+                for what in ours
+            ]
             gaps[name] = np.ravel(z)
         ess = min(theirs["quantities"][name]["ess"] for name in group["parameter"])
         largest = max(abs(gaps[name]).max() for name in group["parameter"])

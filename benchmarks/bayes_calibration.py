@@ -19,7 +19,7 @@ SMALL = (1, 2, 5)
 SCENARIOS = {
     "default priors": ({}, SMALL, {"gsr": 120, "delta": 201}),
     "half-normal group SDs": ({"spread_prior": "half-normal"}, SMALL, {"gsr": 42, "delta": 60}),
-    "group SDs near 0.02": ({"spread_scale": 0.02}, SMALL, {"gsr": 42, "delta": 60}),
+    "group SDs near 0.02": ({"spread_scale": 0.02}, SMALL, {"gsr": 48, "delta": 60}),
     "alpha ~ group * session": ({"effects": ["alpha ~ group * session"]}, (12,), {"delta": 60}),
 }
 

@@ -18,7 +18,7 @@ SAMPLERS: dict[str, Callable[[list, list], Any]] = {
     "DEMetropolisZ on everything": lambda group, each: pm.DEMetropolisZ(group + each),
     "DEMetropolisZ per participant, Slice on the group": lambda group, each: [
         pm.Slice(group),
-        *(pm.DEMetropolisZ([x], scaling=0.1, tune_interval=10) for x in each),
+        *(pm.DEMetropolisZ([x], S=np.ones(x.type.shape), scaling=0.1, tune_interval=10) for x in each),
     ],
     "Metropolis per participant, Slice on the group": lambda group, each: [
         pm.Slice(group),

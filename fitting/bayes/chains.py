@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from .group_model import GroupModel, build_model
-from .group_proposal import GroupProposal, Tuning
+from .group_proposal import GroupProposal
 from .libraries import BlockedStep, QuadPotentialFull, interpreted, pm
 from .marginals import Fresh, Marginals, Pooled
 
@@ -100,9 +100,9 @@ def run_metropolis(
     return Chains(points, marginals, statistics, *map(np.concatenate, zip(*weighed, strict=True)))
 
 
-def run_nuts(group: GroupModel, tuning: Tuning, pooled: Pooled, thin: int, rng: np.random.Generator) -> Chains:
+def run_nuts(group: GroupModel, proposal: GroupProposal, pooled: Pooled, thin: int, rng: np.random.Generator) -> Chains:
     """NUTS, for a posterior that no independent proposal matches; it keeps every `thin`-th draw."""
-    trial = weigh(group, tuning.proposal, pooled, PROPOSALS_AT_ONCE, rng)
+    trial = weigh(group, proposal, pooled, PROPOSALS_AT_ONCE, rng)
     starts = trial.points[: group.settings.chains]
     with interpreted(), build_model(group.priors, pooled):
         # More thinning follows a failed round, and so do shorter steps.

@@ -10,14 +10,14 @@ from scipy.linalg import block_diag
 from .design import Design
 from .marginals import Fresh, Pooled, pool_error
 from .mixture import StudentMixture, fit_mixture, moments
-from .pool import PARTS, extend
+from .pool import PARTS, Pool, extend
 from .surrogate import Surrogate
 from .weights import effective_size, normalised, resample, tempered
 
 FREEDOM = 12
 SKEWS = np.linspace(-0.6, 0.6, 13)
-WIDE_SHARE = 0.1
-MAX_STEPS = 12
+STRETCHED_SHARE, HEAVY_SHARE = 0.15, 0.12
+MAX_STEPS, RETUNING_STEPS = 12, 5
 GOOD_EFFICIENCY = 0.45
 TYPICAL_POINTS = 256
 
@@ -66,7 +66,9 @@ class GroupProposal:
 
     def refitted(self, points: np.ndarray, log_weights: np.ndarray) -> "GroupProposal":
         """The proposal that best matches weighted points."""
-        weights = tempered(log_weights, 10 * points.shape[1])
+        # A few heavy points would leave too small an effective sample for the bulk, so they are capped here.
+        ceiling = np.sort(log_weights)[-int(np.sqrt(len(points)) / 8) - 1]
+        weights = tempered(np.minimum(log_weights, ceiling), 10 * points.shape[1])
         recentred = replace(self, centre=weights @ self.design.split(points)[0])
         straight, _ = recentred._straightened(points)
         location = weights @ straight
@@ -75,9 +77,15 @@ class GroupProposal:
         candidates, log_slopes = _unskewed(standard[resample(weights, 1024)], SKEWS[:, None, None])
         skew = SKEWS[np.argmax(log_slopes.mean(axis=1) - np.log(candidates.std(axis=1)), axis=0)]
         symmetric = _unskewed(standard, skew)[0]
+        mixture = fit_mixture(symmetric, weights, FREEDOM)
+        # A chain sticks wherever the proposal is too thin. Second modes lie along a spread's axis, where one parameter
+        # takes over the differences between people from another, so each such axis gets a stretched component.
         mean, covariance = moments(symmetric, weights)
-        # A chain sticks wherever the proposal is too thin, so some of it is kept wide.
-        mixture = fit_mixture(symmetric, weights, FREEDOM).with_component(WIDE_SHARE, mean, 2 * covariance)
+        axes = covariance[len(self.centre) :] / np.sqrt(np.diag(covariance))[len(self.centre) :, None]
+        for axis in axes:
+            mixture = mixture.with_component(STRETCHED_SHARE / len(axes), mean, covariance + 6 * np.outer(axis, axis))
+        heavy_mean, heavy_covariance = moments(symmetric, tempered(3 * log_weights, 4 * points.shape[1]))
+        mixture = mixture.with_component(HEAVY_SHARE, heavy_mean, 1.5 * heavy_covariance)
         return replace(recentred, location=location, scale=scale, skew=skew, mixture=mixture)
 
     def _widths(self, log_spreads: np.ndarray) -> np.ndarray:
@@ -105,8 +113,6 @@ def tune(
     estimate: Pooled | Fresh,
     log_prior: Callable[[np.ndarray], np.ndarray],
     rng: np.random.Generator,
-    *,
-    effort: float,
 ) -> Tuning:
     """Refit the proposal until it is efficient or has seen enough to be as good as it will get."""
 
@@ -114,7 +120,7 @@ def tune(
         found = estimate(points, int(rng.integers(2**62)))
         return np.column_stack([log_prior(points) + found.log_likelihood.sum(axis=1), found.deviation, found.variance])
 
-    size = effort * 40 * len(proposal.location)
+    size = 40 * len(proposal.location)
     pool = extend(None, proposal, size, score, rng)
     while True:
         count = pool.batches[-1][1]
@@ -127,6 +133,23 @@ def tune(
     _, deviation, variance = np.split(pool.scores, [1, 1 + PARTS], axis=1)
     error = pool_error(pool.points, deviation, weights).max()
     return Tuning(proposal, efficiency, pool.points[resample(weights, TYPICAL_POINTS)], weights @ variance, error)
+
+
+def retune(
+    proposal: GroupProposal,
+    points: np.ndarray,
+    log_weights: np.ndarray,
+    log_posterior: Callable[[np.ndarray], np.ndarray],
+    rng: np.random.Generator,
+) -> GroupProposal:
+    """After a failed round, explore around its heaviest proposals: they are the tip of a tail or of another mode."""
+    log_densities = proposal.log_density(points)
+    scores, batches = (log_weights + log_densities)[:, None], ((proposal, len(points)),)
+    pool = Pool(points, scores, log_densities + np.log(len(points)), batches)
+    for _ in range(RETUNING_STEPS):
+        proposal = proposal.refitted(pool.points, pool.log_weights)
+        pool = extend(pool, proposal, len(points) / 8, lambda new: log_posterior(new)[:, None], rng)
+    return proposal.refitted(pool.points, pool.log_weights)
 
 
 def _unskewed(values: np.ndarray, skew: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

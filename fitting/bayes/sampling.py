@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,13 @@ from .cohort import Cohort
 from .diagnostics import summarise
 from .exploration import build_pools
 from .group_model import GroupModel
-from .group_proposal import GroupProposal, Tuning, tune
+from .group_proposal import TYPICAL_POINTS, GroupProposal, Tuning, retune, tune
 from .marginals import Fresh, Pooled, pool_error
 from .pool import Pool
 from .posterior import participant_values
 from .surrogate import Surrogate
 from .verdict import mixing_faults, pool_faults
+from .weights import spaced
 
 # Monte Carlo variances of the log-likelihood: per participant, and then summed.
 THIN_VARIANCE, FLAT_VARIANCE, SMOOTH_VARIANCE = 0.3, 0.12, 0.02
@@ -25,8 +27,7 @@ POOL_VARIANCE, FRESH_VARIANCE = 0.4, 0.6
 LARGEST_POOL = 2**16
 MAX_PARTICLES = 128
 EFFECTIVE_PROPOSALS_PER_DRAW = 1.2
-MAX_STEPS_PER_DRAW = 16
-NUTS_BELOW_EFFICIENCY = 0.04
+STEPS_PER_NUTS_DRAW = 32  # About where the two cost the same.
 
 
 class Run(NamedTuple):
@@ -59,21 +60,23 @@ class Sampler:
         settings = self.group.settings
         pools, surrogate = build_pools(self.cohort, self.group.log_spread_prior, settings.pool_ess)
         estimate, tuning = self._settled(Pooled(self.cohort, pools), surrogate)
-        effort = 1
+        proposal, noisy = tuning.proposal, not _is_smooth(tuning)
+        steps = min(int(np.ceil(EFFECTIVE_PROPOSALS_PER_DRAW / tuning.efficiency)), STEPS_PER_NUTS_DRAW)
         for rounds in range(1, settings.max_rounds + 1):
-            chains = self._chains(estimate, tuning, effort)
+            chains = self._chains(estimate, proposal, steps, noisy, rounds)
             group, participants = self._summaries(chains)
             unmixed = mixing_faults(group, participants, chains.statistics, settings)
             coarse = pool_faults(group, settings)
             if rounds == settings.max_rounds or not (unmixed or coarse):
                 break
             # Noise in the likelihood makes chains stick, so its precision and their length take turns to improve.
-            noisy = not _is_smooth(tuning) and rounds % 2 == 1
-            if coarse or noisy:
-                estimate = estimate.refined(tuning.points, tuning.variances)
-            if unmixed and not noisy:
-                effort *= 2
-            tuning = self._tuned(tuning.proposal.refitted(chains.proposed, chains.log_weights), estimate, effort)
+            if coarse or (noisy and rounds % 2 == 1):
+                typical = chains.points[spaced(len(chains.points), TYPICAL_POINTS)]
+                estimate = estimate.refined(typical, chains.marginals.variance.mean(axis=0))
+            if unmixed and not (noisy and rounds % 2 == 1):
+                steps *= 2
+            log_posterior = partial(self._log_posterior, estimate)
+            proposal = retune(proposal, chains.proposed, chains.log_weights, log_posterior, self.rng)
         pools = list(estimate.pools) if isinstance(estimate, Pooled) else pools
         return Run(chains, group, participants, estimate, pools, surrogate, rounds)
 
@@ -122,19 +125,23 @@ class Sampler:
         trial = weigh(self.group, proposal, estimate, 128, self.rng)
         return trial.points, trial.marginals.variance.mean(axis=0)
 
-    def _tuned(self, proposal: GroupProposal, estimate: Pooled | Fresh, effort: int = 1) -> Tuning:
-        return tune(proposal, estimate, self.group.log_prior, self.rng, effort=min(effort, 4))
+    def _log_posterior(self, estimate: Pooled | Fresh, points: np.ndarray) -> np.ndarray:
+        return self.group.log_prior(points) + estimate(points, int(self.rng.integers(2**62))).log_likelihood.sum(axis=1)
 
-    def _chains(self, estimate: Pooled | Fresh, tuning: Tuning, effort: int) -> Chains:
+    def _tuned(self, proposal: GroupProposal, estimate: Pooled | Fresh) -> Tuning:
+        return tune(proposal, estimate, self.group.log_prior, self.rng)
+
+    def _chains(
+        self, estimate: Pooled | Fresh, proposal: GroupProposal, steps: int, noisy: bool, rounds: int
+    ) -> Chains:
         choice = self.group.settings.sampler
         # NUTS needs a smooth likelihood, which only dense pools give.
         if isinstance(estimate, Pooled):
             if choice == "nuts":
-                return run_nuts(self.group, tuning, estimate, effort, self.rng)
-            if choice == "auto" and _is_smooth(tuning) and tuning.efficiency < NUTS_BELOW_EFFICIENCY * effort:
-                return run_nuts(self.group, tuning, estimate, max(1, effort // 4), self.rng)
-        steps = min(int(np.ceil(EFFECTIVE_PROPOSALS_PER_DRAW / tuning.efficiency)), MAX_STEPS_PER_DRAW)
-        return run_metropolis(self.group, tuning.proposal, estimate, steps * effort, self.rng)
+                return run_nuts(self.group, proposal, estimate, 2 ** (rounds - 1), self.rng)
+            if choice == "auto" and not noisy and steps >= STEPS_PER_NUTS_DRAW:
+                return run_nuts(self.group, proposal, estimate, steps // STEPS_PER_NUTS_DRAW, self.rng)
+        return run_metropolis(self.group, proposal, estimate, steps, self.rng)
 
     def _summaries(self, chains: Chains) -> tuple[pd.DataFrame, pd.DataFrame]:
         design, shape = self.cohort.design, (self.group.settings.chains, self.group.settings.draws, -1)
