@@ -22,7 +22,8 @@ def test_more_trials_recover_better_and_models_are_told_apart(run_gsr, tmp_path)
     recovery = read_result_table(out / "parameter_recovery.tsv").set_index(["design", "model", "parameter"])
     assert (recovery.loc[long].r > 0.85).all()
     assert (recovery.loc[long].rmse < recovery.loc[short].rmse / 2).all()
-    assert 0.88 < recovery.loc[long].coverage.mean() < 1
+    assert recovery.loc[long].coverage.mean() > 0.88
+    assert (recovery.loc[long].interval_width / recovery.loc[long].rmse).mean() == pytest.approx(2 * 1.96, rel=0.3)
     confusion = read_result_table(out / "confusion.tsv").query("design == @long and model == fitted_model")
     assert confusion.confusion.tolist() == [1, 1]
     power = read_result_table(out / "power.tsv").query("test == 'group difference'")
