@@ -13,7 +13,7 @@ QUICK = {"models": "delta", "analyses": "parameters", "learners": 6, "sessions":
 def test_more_trials_recover_better_and_models_are_told_apart(run_gsr, tmp_path):
     out = tmp_path / "out"
     options = (
-        "--model delta --model sr --method mle --fix lapse=0.02 --fix gamma=0.4 --learners 16 --effort 0.2 --sessions 2"
+        "--model delta --model sr --method mle --fix lapse=0.02 --fix gamma=0.4 --learners 32 --effort 0.2 --sessions 2"
     )
     designs = "--trials 12 --trials 240 --block-length 20 --analysis parameters --analysis models --analysis power"
     status, printed = run_gsr("recover", out, *options.split(), *designs.split(), "--jobs", 1)
