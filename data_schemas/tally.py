@@ -35,6 +35,7 @@ class Tally:
     offered: set[int] = field(default_factory=set)
     taken: Counter[int] = field(default_factory=Counter)
     rewarded: set[int] = field(default_factory=set)
+    right: set[int] = field(default_factory=set)
     rewards: list[float] = field(default_factory=list)
     filled: dict[str, None] = field(default_factory=dict)
     left_out: list[tuple] = field(default_factory=list)
@@ -80,6 +81,8 @@ class Tally:
     def _count_task(self, values: Mapping[str, np.ndarray]) -> None:
         self.taken.update(values["response"][values["response"] >= 0].tolist())
         self.rewarded.update(values["response"][values["feedback"] == 1].tolist())
+        if "correct_response" in values:
+            self.right.update(values["correct_response"].tolist())
         if "options" in values:
             offers = self.reader.codebook.vocabularies["options"].first_spellings
             codes = np.unique(values["options"][values["options"] >= 0])
@@ -110,6 +113,12 @@ class Tally:
         found = sorted((labels[code] for code in self.offered.union(self.taken)), key=natural_key)
         actions = tuple(map(clean, declared or found))
         check_actions(actions, [labels[code] for code in self.offered])
+        if strays := sorted({labels[code] for code in self.right - {-1}} - set(actions)):
+            raise InputError(
+                f"The column 'correct_response' holds {listing(strays)}, but the actions are {listing(actions)}. "
+                "Recode it under [values.correct_response], declare `actions`, "
+                "or ignore it with --column correct_response=none."
+            )
         if not (declared or self.offered) and len(actions) > 2 and self.taken.total() >= 50:
             uses = {labels[code]: count for code, count in self.taken.items()}
             rewarded = {labels[code] for code in self.rewarded - {-1}}

@@ -117,7 +117,7 @@ def recall(memory: np.ndarray, length: int) -> LaneArray:
 class Gsr(Learner):
     """The gSR whose g carries τ, the leading singular values of the last session's M."""
 
-    parameters = (
+    parameters: ClassVar[tuple[Parameter, ...]] = (
         Parameter("alpha", prior_mean=-1.5, typical=0.1, spread=0.5, stretch=2),
         Parameter("gamma", prior_mean=0, typical=0.4, spread=0.6),
         Parameter("omega_self", prior_mean=-1.5, typical=0.3, spread=0.6, stretch=2),

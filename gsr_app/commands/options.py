@@ -1,5 +1,6 @@
 """Options that several commands share, and how a command ends."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -52,6 +53,13 @@ def _number(option: str, name: str, text: str) -> float:
         return float(text)
     except ValueError:
         raise InputError(f"{option} {name}: expected a number, but got {text!r}.") from None
+
+
+def block_range(text: str) -> tuple[int, int]:
+    """The shortest and the longest block, from "15-32" or "20"."""
+    if not (match := re.fullmatch(r"(\d+)(?:-(\d+))?", text.strip())):
+        raise InputError(f"--block-length takes a number of trials or a range such as 15-32, but got {text!r}.")
+    return int(match[1]), int(match[2] or match[1])
 
 
 def show(result: object) -> None:

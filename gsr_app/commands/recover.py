@@ -1,12 +1,9 @@
 """The `gsr recover` command."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
-
-from data_schemas import InputError
 
 from . import options
 
@@ -70,7 +67,7 @@ def recover(
             sessions=sessions,
             runs=runs,
             trials=trials,
-            block_length=block_length and [_block_range(text) for text in block_length],
+            block_length=block_length and [options.block_range(text) for text in block_length],
             learners=learners,
             cohorts=cohorts,
             median=options.numbers("--median", median) or None,
@@ -79,9 +76,3 @@ def recover(
             seed=seed,
         )
     options.show(result)
-
-
-def _block_range(text: str) -> tuple[int, int]:
-    if not (match := re.fullmatch(r"(\d+)(?:-(\d+))?", text.strip())):
-        raise InputError(f"--block-length takes a number of trials or a range such as 15-32, but got {text!r}.")
-    return int(match[1]), int(match[2] or match[1])

@@ -21,7 +21,7 @@ def simulate(
     runs: Annotated[int | None, typer.Option(help="Runs a session; 2 by default.")] = None,
     trials: Annotated[int | None, typer.Option(help="Trials a run; 96 by default.")] = None,
     block_length: Annotated[
-        tuple[int, int] | None, typer.Option(help="The shortest and the longest block; 15 32 by default.")
+        str | None, typer.Option(help="The shortest and the longest block; 15-32 by default.")
     ] = None,
     miss_rate: Annotated[float | None, typer.Option(help="The share of missed trials; 0.02 by default.")] = None,
     bold: Annotated[bool, typer.Option("--bold", help="Also write simulated fMRIPrep output and ROI masks.")] = False,
@@ -41,7 +41,7 @@ def simulate(
         sessions=sessions,
         runs=runs,
         trials=trials,
-        block_length=block_length,
+        block_length=block_length and options.block_range(block_length),
         miss_rate=miss_rate,
         bold=bold or None,
         config=config,

@@ -35,6 +35,7 @@ TABLES = {
     "counter": ([HEADER, *(f"{n} {n % 2} 1" for n in range(96))], "column 'stimulus': 96 different.*counter"),
     "many stimuli": ([HEADER, *(f"{n % 300} {n % 2} 1" for n in range(600))], "limit of 256"),
     "many actions": ([HEADER, *(f"a {n} 1" for n in range(99))], "limit of 64"),
+    "other keys": (["response feedback correct_response", "f 1 left", "j 0 left"], "holds 'left'.*'f', 'j'"),
     "one action": ([HEADER, "a left 1"], "actions = "),
     "miss code": ([HEADER, *RANDOM, "1 timeout 0"], "'timeout'.*missed trial"),
     "not offered": (["options response feedback", "A,B A 1"], "row 2.*option_separator"),
