@@ -117,7 +117,7 @@ def test_exact_filter_equals_enumeration(n_actions, tied):
 
 @pytest.mark.parametrize("factorised", [0, 1])
 def test_belief_in_tied_tables_helps_at_the_first_switch_of_a_later_session(factorised):
-    model = gsr.get_model("hidden-state-transfer", {"factorised": factorised, "tied_prior": 0.002, "validity": 0.99})
-    events = gsr.simulate_study(model, gsr.Task(sessions=2, runs=1), 40).events
+    model = gsr.get_model("hidden-state-transfer", {"factorised": factorised, "tied_prior": 0.02, "validity": 0.99})
+    events = gsr.simulate_study(model, gsr.Task(runs=1), 40).events
     accuracy = gsr.inference_accuracy(events, ["block", "instance"]).set_index(["block", "instance"])["accuracy"]
-    assert accuracy[2, 2] > accuracy[2, 1] + 0.15
+    assert accuracy[2, 4] > accuracy[2, 1] + 0.3
