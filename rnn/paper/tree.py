@@ -94,7 +94,7 @@ def draw(canvas: "FigureBase", data: Data) -> None:
     for j in range(3):
         mean_curve(cosines[4], steps[1:], data["weights"][..., j], marker="o", label=f"τ{j + 2}")
     mean_curve(cosines[4], steps[1:], data["untrained/weights"][..., 0], color=GREY, label="τ2, untrained")
-    label(cosines[4], "3A  Weight of each transition", "step", "β", legend=True)
+    label(cosines[4], "3A  Transition weights", "step", "β", legend=True)
     _draw_content(content, data)
 
     for axes, pair in zip(modes, ([0, 1], [2, 3]), strict=False):
@@ -116,7 +116,7 @@ def _draw_content(panels: Any, data: Data) -> None:
         panels[1].plot(
             steps, np.nanmedian(data["content"][:, row], axis=0), marker="o", markersize=3, label=f"n = {name}"
         )
-    panels[1].set_xticks(steps)
+    panels[1].set(xticks=steps, xlim=(0.8, 6))
     label(panels[1], "3C  Ultrametric content", "step", "median UC", legend=True)
     references = _references(data)
     for axes, size in zip(panels[2:4], (4, None), strict=True):
@@ -128,6 +128,8 @@ def _draw_content(panels: Any, data: Data) -> None:
     median_curve(panels[4], names, data["content"][..., -1], color="black", marker="o", label="trained")
     for name, values in references.items():
         median_curve(panels[4], names, values, linestyle="--", label=name)
+    panels[4].margins(y=0.6)
+    panels[4].set_ylim(0.4, None)
     label(panels[4], "3C  Final UC", "singular vectors n", "UC", legend=True)
 
 
