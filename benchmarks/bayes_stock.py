@@ -11,7 +11,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Op
 
-from fitting.bayes.libraries import az, interpreted
+from fitting.bayes.libraries import az
 from gsr import Likelihood
 
 SAMPLERS: dict[str, Callable[[list, list], Any]] = {
@@ -57,7 +57,7 @@ def stock_ess(
         if moments[-1] - moments[0] > seconds:
             raise TimeoutError
 
-    with interpreted(), pm.Model(check_bounds=False):
+    with pm.Model(check_bounds=False):
         mean = pm.Normal("mean", [p.prior_mean for p in parameters], [p.prior_sd for p in parameters])
         spread = pm.LogNormal("spread", np.log(0.5), 0.5, shape=len(parameters))
         each = [pm.Flat(f"x{index}", shape=len(parameters)) for index in range(len(likelihoods))]
