@@ -32,9 +32,9 @@ class Description:
     versions: dict[str, str]
 
 
-def is_output(path: Path) -> bool:
-    """Whether the toolbox made this folder."""
-    return _own_entry(path) is not None
+def is_output(path: Path, kind: str | None = None) -> bool:
+    """Whether the toolbox made this folder, for results of this `kind` if one is given."""
+    return _own_entry(path) is not None and (kind is None or read_description(path).kind == kind)
 
 
 def read_description(path: Path | str, kind: str | None = None) -> Description:

@@ -1,4 +1,5 @@
 from .catalogue import MODEL_NAMES as MODEL_NAMES
+from .catalogue import STICKY as STICKY
 from .catalogue import get_model as get_model
 from .catalogue import settable as settable
 from .conformance import ModelCheck as ModelCheck

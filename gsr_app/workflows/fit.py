@@ -69,11 +69,7 @@ def fit(
     study = data if isinstance(data, Study) else data_schemas.read_study(data, reading)
     choices = [models] if isinstance(models, str | type) else models or settings.models
     planned, notes = plan_models(choices, settings, options, study)
-    if (
-        study.root
-        and data_schemas.is_output(study.root)
-        and data_schemas.read_description(study.root).kind == "simulate"
-    ):
+    if study.root and data_schemas.is_output(study.root, "simulate"):
         notes.append(SIMULATED)
     study = replace(study, notes=tuple(dict.fromkeys([*study.notes, *notes])))
     to_fit = {each.model.name: has_work(each.model, study) for each in planned}
@@ -115,7 +111,7 @@ def fit(
             kept = [
                 Planned(stored_model(folder.path, entry, study), entry["reference"], ModelSettings(**entry["settings"]))
                 for name, entry in earlier.items()
-                if name not in entries and (entry["code"] or name.removesuffix("+sticky") in gsr.MODEL_NAMES)
+                if name not in entries and (entry["code"] or name.removesuffix(gsr.STICKY) in gsr.MODEL_NAMES)
             ]
             results.add_points(*fit_people(study, [*kept, *planned], method, folder, jobs))
         results.add_earlier(folder)

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+import gsr
+
 if TYPE_CHECKING:
     from gsr_app.workflows.fit_result import Fit
 
@@ -51,7 +53,7 @@ def fit_warnings(fit: Fit) -> list[str]:
         for column, what in (("unconstrained", "The data did not constrain"), ("at_bound", "Estimated at a bound:")):
             if fit.method != "bayes" and (flagged := _counted(_flags(rows[column]), len(rows))):
                 warnings.append(f"{name}: {what} {flagged}.")
-    bare = {name.removesuffix("+sticky"): name for name in fit.record}
+    bare = {name.removesuffix(gsr.STICKY): name for name in fit.record}
     claims = [
         bare[name]
         for name in ("gsr", "sr-prev", "gsr-matched")

@@ -72,22 +72,20 @@ def _fit_person(
     # Smaller models come first, since their optima are starts for the models that contain them.
     for each in sorted((e for e in planned if e.model.name in rows), key=lambda e: len(e.model.parameters)):
         model, row = each.model, rows[each.model.name]
-        if method == "mle" and (starts := _better_starts(likelihoods[model.name], row, planned, rows)):
+        if method == "mle" and (starts := _better_starts(model, row, planned, rows)):
             row = _search(likelihoods[model.name], each, method, who, out, [row, *starts])
         write_events(out, with_outputs(table, gsr.trialwise(model, trials, row)), model.name, OUTPUT_COLUMNS)
         rows[model.name] = {**model.fixed, **row, **dict.fromkeys(model.idle(trials), np.nan)}
     return {**rows, **failures}
 
 
-def _better_starts(
-    likelihood: gsr.Likelihood, row: Row, planned: Sequence[Planned], rows: Mapping[str, Row]
-) -> list[Row]:
-    """The optima of nested models that beat this one's. A parameter that cannot act does not stand in the way."""
+def _better_starts(model: gsr.Model, row: Row, planned: Sequence[Planned], rows: Mapping[str, Row]) -> list[Row]:
+    """The optima of nested models that beat this one's."""
     starts = []
     for other in (each.model for each in planned if each.model.name in rows):
         if rows[other.name]["log_likelihood"] > row["log_likelihood"] + _ROUND_OFF:
             values = {p.name: rows[other.name][p.name] for p in other.parameters}
-            starts.append(gsr.embed(other, likelihood.model, values))
+            starts.append(gsr.embed(other, model, values))
     return [start for start in starts if start is not None]
 
 

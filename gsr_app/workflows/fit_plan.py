@@ -12,7 +12,7 @@ from data_schemas import InputError, Study, bids_label
 
 Method = Literal["mle", "map", "bayes"]
 ModelChoice = str | type[gsr.Learner]
-EVERY_MODEL, STICKY = "all", "+sticky"
+EVERY_MODEL = "all"
 _TABLES = ("fix", "bounds", "priors")
 
 
@@ -62,7 +62,7 @@ def plan_models(
     planned: dict[str, Planned] = {}
     notes: list[str] = []
     for choice in choices:
-        if isinstance(choice, str) and choice.removesuffix(STICKY) == EVERY_MODEL:
+        if isinstance(choice, str) and choice.removesuffix(gsr.STICKY) == EVERY_MODEL:
             names = [name + choice.removeprefix(EVERY_MODEL) for name in gsr.MODEL_NAMES]
             found = _distinct_and_suited([_plan(name, settings, overrides, study) for name in names], study, notes)
         else:

@@ -150,7 +150,7 @@ def stored_model(folder: Path | None, entry: Mapping[str, Any], study: Study) ->
     reference = entry["reference"]
     if entry["code"] and folder:
         reference = f"{folder / entry['code']}:{reference.rpartition(':')[2]}"
-    elif reference.removesuffix("+sticky") not in gsr.MODEL_NAMES:
+    elif reference.removesuffix(gsr.STICKY) not in gsr.MODEL_NAMES:
         raise InputError(
             f"The model {reference} was passed as a class, so the fit holds no code for it. Fit it as file.py:Name."
         )

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import gsr
-from data_schemas import InputError, is_output, read_description, read_section, read_user_table, validate_settings
+from data_schemas import InputError, is_output, read_section, read_user_table, validate_settings
 from gsr_app.workflows.fit_people import with_outputs
 from gsr_app.workflows.fit_result import Fit, load_fit
 from neuro.regions import anchored
@@ -46,7 +46,7 @@ class ModelEvents:
 
     @property
     def simulated(self) -> bool:
-        return bool(self.raw_root and is_output(self.raw_root) and read_description(self.raw_root).kind == "simulate")
+        return bool(self.raw_root and is_output(self.raw_root, "simulate"))
 
     @property
     def inputs(self) -> list[Path | None]:
