@@ -103,7 +103,7 @@ def align_on(networks: Networks, inputs: np.ndarray) -> Alignment:
 def align_ensemble(ensemble: "Ensemble", epoch: float | None = None) -> Alignment:
     """Align an ensemble on its training set. One whose networks learnt different classes is refused."""
     if len(ensemble.experiment.class_sets) > 1:
-        raise InputError("Alignment needs networks that learnt the same data. Train with combinations=1.")
+        raise InputError("Alignment needs networks that learnt the same data. Use one dataset and one combination.")
     return align_on(ensemble.networks(epoch=epoch), ensemble.experiment.data().train.inputs)
 
 

@@ -69,12 +69,10 @@ class Ensemble:
         index = pd.MultiIndex.from_product([list(found), self.epochs, SETS], names=["network", "epoch", "set"])
         scores = np.reshape(list(found.values()), (-1, len(MEASURES)))
         frame = pd.DataFrame(scores, index=index, columns=list(MEASURES)).dropna(how="all").reset_index()
-        frame.insert(1, "combination", frame["network"] // self.experiment.seeds)
+        combinations = frame["network"] // self.experiment.seeds
+        frame.insert(1, "combination", combinations)
+        frame.insert(1, "dataset", combinations.map({c: self.experiment.locate(c)[0] for c in combinations.unique()}))
         return frame
-
-    def matching(self, smaller: Experiment, members: Iterable[int]) -> list[int]:
-        """The networks here that have the combination and the seed of `members` of an experiment with fewer seeds."""
-        return [k // smaller.seeds * self.experiment.seeds + k % smaller.seeds for k in members]
 
     def networks(self, members: Iterable[int] | None = None, epoch: float | None = None) -> Networks:
         """The weights of some networks or of all, in ensemble order, at the end or at one of the snapshots."""

@@ -12,7 +12,7 @@ import numpy as np
 from data_schemas import InputError, stream
 
 from .networks import INITS, PROTOCOLS, Networks, initial_networks, weight_shapes
-from .patterns import class_combinations, count_classes, pruned_classes
+from .patterns import MOST_CLASSES, class_combinations, count_classes, pruned_classes
 from .sequences import SPLITS, Sequences, make_sequences
 
 MODELS = ("classifier", "predictor", "autoencoder")
@@ -20,7 +20,7 @@ _CHOICES = {"model": MODELS, "init": INITS, "split": SPLITS, "transfer": tuple(P
 _RANGES = {
     **dict.fromkeys(("hidden", "rank", "latent"), (1, 2048)),
     **dict.fromkeys(("length", "cue"), (1, 1000)),
-    **dict.fromkeys(("alphabet", "classes", "combinations"), (1, 100_000)),
+    **dict.fromkeys(("alphabet", "classes", "combinations", "datasets"), (1, 100_000)),
     **dict.fromkeys(("seeds", "instances", "evaluate_every"), (1, 1_000_000)),
     **dict.fromkeys(("epochs", "source_epochs"), (0, 1_000_000)),
     **dict.fromkeys(("seed", "dataset"), (0, 2**63 - 1)),
@@ -34,9 +34,10 @@ _MOST_SCORES = 20_000_000
 
 @dataclass(frozen=True)
 class Experiment:
-    """`seeds` networks for each of up to `combinations` sets of classes. Impossible settings are refused at once.
+    """`seeds` networks for each of up to `combinations` sets of classes, in each of `datasets` draws of the data.
 
-    With `sequences`, those are the data, and the settings from `alphabet` to `dataset` are unused, but for `cue`.
+    Impossible settings are refused at once. With `sequences`, those are the data, and the settings from `alphabet` to
+    `datasets` are unused, but for `cue`.
     """
 
     model: str = "classifier"
@@ -55,6 +56,7 @@ class Experiment:
     train_fraction: float = 0.8
     split: str = "within-class"
     dataset: int = 0
+    datasets: int = 1
     sequences: Sequences | None = None
     shuffle_labels: bool = False
 
@@ -93,25 +95,34 @@ class Experiment:
 
     @cached_property
     def class_sets(self) -> list[tuple[str, ...]]:
-        """The classes of each combination."""
+        """The classes of each combination, one dataset after another."""
         if self.sequences is not None:
             return [self.sequences.classes]
-        classes = pruned_classes(self.length, self.cue_length, self.symbols, rng=self._stream("suffixes"))
-        size = self.classes or len(classes)
-        return class_combinations(classes, size, self.combinations, rng=self._stream("combinations"))
+        sets = []
+        for dataset in range(self.dataset, self.dataset + self.datasets):
+            classes = pruned_classes(self.length, self.cue_length, self.symbols, rng=self._stream(dataset, "suffixes"))
+            size = self.classes or len(classes)
+            sets += class_combinations(classes, size, self.combinations, rng=self._stream(dataset, "combinations"))
+        return sets
+
+    def locate(self, combination: int) -> tuple[int, int]:
+        """The dataset of a combination, and its place among that dataset's."""
+        later, place = divmod(combination, max(1, len(self.class_sets) // self.datasets))
+        return self.dataset + later, place
 
     def data(self, combination: int = 0) -> Sequences:
         """The sequences of one combination. They do not depend on the model, so a source shares its target's split."""
+        dataset, place = self.locate(combination)
         sequences = self.sequences or make_sequences(
             self.class_sets[combination],
             self.alphabet,
             train_fraction=self.train_fraction,
             split=self.split,
             instances=self.instances,
-            rng=self._stream("split", combination),
+            rng=self._stream(dataset, "split", place),
         )
         if self.shuffle_labels:
-            return replace(sequences, labels=self._stream("labels", combination).permutation(sequences.labels))
+            return replace(sequences, labels=self._stream(dataset, "labels", place).permutation(sequences.labels))
         return sequences
 
     @cached_property
@@ -143,10 +154,12 @@ class Experiment:
 
     def member_stream(self, purpose: str, member: int, *labels: object) -> np.random.Generator:
         """A stream of one network. It ignores the protocol and the ensemble's size, so that runs compare in pairs."""
-        return self._stream(purpose, self.model, *divmod(member, self.seeds), *labels)
+        combination, seed = divmod(member, self.seeds)
+        dataset, place = self.locate(combination)
+        return self._stream(dataset, purpose, self.model, place, seed, *labels)
 
-    def _stream(self, *labels: object) -> np.random.Generator:
-        return stream(self.seed, "rnn", self.dataset, *labels)
+    def _stream(self, dataset: int, *labels: object) -> np.random.Generator:
+        return stream(self.seed, "rnn", dataset, *labels)
 
     def _check_values(self) -> None:
         for name, choices in _CHOICES.items():
@@ -199,6 +212,10 @@ class Experiment:
             what = f"sequence of {self.length}" if symbols > self.length else f"cue of {cue}"
             raise InputError(f"{symbols} symbols do not fit in a {what} letters. Lengthen it, or use fewer symbols.")
         patterns = count_classes(cue, symbols)
+        if self.datasets > 1 and self.datasets * max(patterns, self.combinations) > MOST_CLASSES:
+            raise InputError(
+                f"{self.datasets:,} datasets would hold over {MOST_CLASSES:,} patterns or combinations. Ask for fewer."
+            )
         if self.classes is not None and self.classes > patterns:
             remedy = f"Ask for at most {patterns}, or raise --length and --cue."
             raise InputError(

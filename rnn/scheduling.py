@@ -34,7 +34,7 @@ def train_ensembles(
     `halve` splits a lone, large group in two, so that a second core has work.
     """
     wanted = dict.fromkeys(experiments)
-    sources = _sources(wanted)
+    sources = {experiment: source for experiment in wanted if (source := experiment.pretraining) is not None}
     first = dict.fromkeys(sources.get(experiment, experiment) for experiment in wanted)
     results: dict[Experiment, Ensemble | Failure] = {}
 
@@ -42,9 +42,7 @@ def train_ensembles(
         for experiment, (groups, compiled) in plan.items():
             source = results[sources[experiment]] if experiment in sources else None
             for members in groups:
-                weights = (
-                    source.networks(source.matching(experiment, members)) if isinstance(source, Ensemble) else None
-                )
+                weights = source.networks(members) if isinstance(source, Ensemble) else None
                 yield experiment, (experiment, members, weights, out or Output(), device, compiled)
 
     for wave, description in ((first, "Training"), (wanted, "Training after transfer")):
@@ -68,13 +66,6 @@ def train_ensembles(
                 results[experiment] = group
         results = {experiment: Ensemble(experiment, tuple(groups)) for experiment, groups in trained.items()} | results
     return results
-
-
-def _sources(experiments: Iterable[Experiment]) -> dict[Experiment, Experiment]:
-    """The source of each transfer. Of sources that differ only in their number of seeds, the largest serves all."""
-    own = {experiment: source for experiment in experiments if (source := experiment.pretraining) is not None}
-    largest = {source.but(seeds=1): source for source in sorted(own.values(), key=len)}
-    return {experiment: largest[source.but(seeds=1)] for experiment, source in own.items()}
 
 
 def _plan(experiment: Experiment, device: str, halve: bool) -> tuple[list[range], bool]:

@@ -38,6 +38,7 @@ def train(
     train_fraction: Annotated[float | None, _option("The share that trains; 1 leaves no test set.", 0.8)] = None,
     split: Annotated[str | None, _option("within-class, shared, first-letter or disjoint.", "within-class")] = None,
     dataset: Annotated[int | None, _option("Another number draws other suffixes, classes and splits.", 0)] = None,
+    datasets: Annotated[int | None, _option("Repeat the experiment on this many draws, from --dataset on.", 1)] = None,
     transfer: Annotated[str | None, _option("scratch, or both-, rec- or in- and frozen or tuned.", "scratch")] = None,
     source: Annotated[str | None, _option("Transfer from a classifier or an autoencoder.", "classifier")] = None,
     source_epochs: Annotated[int | None, _option("The source's epochs.", "41, or 101 for an autoencoder")] = None,

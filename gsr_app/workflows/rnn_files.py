@@ -12,6 +12,7 @@ from rnn import Ensemble, Experiment
 _ROWS_AT_ONCE = 100_000
 _CURVES = {
     "network": "The network's place in networks.npz, from 0.",
+    "dataset": "Which draw of continuations, class sets and splits it learnt from.",
     "combination": "Which set of classes it learnt; see sequences.tsv.",
     "epoch": "Passes over the training set so far.",
     "set": "train or test.",

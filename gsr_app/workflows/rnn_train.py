@@ -28,7 +28,9 @@ if TYPE_CHECKING:
 
 _SETTINGS = [field.name for field in fields(Experiment) if field.name != "sequences"]
 _MOST_PLOTTED = 1000
-_GENERATED_ONLY = ("alphabet", "symbols", "length", "classes", "combinations", "instances", "split", "dataset")
+_GENERATED_ONLY = (
+    "alphabet", "symbols", "length", "classes", "combinations", "instances", "split", "dataset", "datasets",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)

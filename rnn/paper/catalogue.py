@@ -52,7 +52,7 @@ def draw_figure(name: str, data: Data, design: Design) -> Figure:
     figure = Figure(figsize=recipe.size, layout="constrained")
     recipe.draw(figure, data)
     title = recipe.title if name == "emergence" else f"Figure {name}. {recipe.title}"
-    reduced = design.label(recipe.sweep, recipe.side)
+    reduced = design.label(recipe.sweep)
     figure.suptitle(f"{title} [{reduced}]" if reduced else title, fontsize=11)
     return figure
 
@@ -64,7 +64,7 @@ def check_figure(name: str, data: Data, design: Design) -> list[dict[str, object
         | {
             "holds": bool(claim.holds),
             "kind": "gate" if claim.gate else "reported",
-            "scale": design.label(claim.sweep, claim.side) or "full",
+            "scale": design.label(claim.sweep) or "full",
             "figure": name,
         }
         for claim in FIGURES[name].check(data)

@@ -29,7 +29,7 @@ def _shuffled(design: Design, dataset: int) -> Experiment:
 
 
 def experiments(design: Design) -> list[Experiment]:
-    datasets = range(design.datasets)
+    datasets = range(design.aligned_datasets)
     return [
         *map(design.early_transfer, reversed(SHOWN_PROTOCOLS)),
         *(design.transfer_geometry(name, dataset) for dataset in datasets for name in SHOWN_PROTOCOLS),
@@ -40,7 +40,7 @@ def experiments(design: Design) -> list[Experiment]:
 def measure(design: Design, trained: Trained) -> Data:
     rng = stream(design.seed, "rnn", "prediction")
     found: dict[str, list[dict[str, Any]]] = {name: [] for name in SHOWN_PROTOCOLS}
-    for dataset in range(design.datasets):
+    for dataset in range(design.aligned_datasets):
         scratch = design.transfer_geometry("scratch", dataset)
         sequences = scratch.data().train
         nulls = [align_on(scratch.untrained(), sequences.inputs), align_ensemble(trained[_shuffled(design, dataset)])]

@@ -29,6 +29,7 @@ def experiments(design: Design) -> list[Experiment]:
 def measure(design: Design, trained: Trained) -> Data:
     protocols = design.protocols()
     data = under("epoch", {str(epoch): design.epoch(epoch) for epoch in _EPOCHS})
+    data["datasets"] = np.array(design.datasets)
     for (source, name), experiment in protocols.items():
         data |= under(f"{source}/{name}", curves(trained[experiment]))
     for source in SOURCES:
@@ -57,8 +58,8 @@ def draw(canvas: "FigureBase", data: Data) -> None:
     panels = canvas.subplots(3, 4)
     for column, (source, subset) in enumerate((source, subset) for source in SOURCES for subset in ("train", "test")):
         for place, name in enumerate(PROTOCOLS):
-            if each := part(data, f"{'classifier' if name == 'scratch' else source}/{name}"):
-                mean_curve(panels[0, column], each["epochs"], each[f"{subset}_accuracy"], color=f"C{place}", label=name)
+            each = part(data, f"{'classifier' if name == 'scratch' else source}/{name}")
+            mean_curve(panels[0, column], each["epochs"], each[f"{subset}_accuracy"], color=f"C{place}", label=name)
         panels[0, column].set_ylim(0, 1.02)
         label(
             panels[0, column],
@@ -82,6 +83,8 @@ def check(data: Data) -> list[Claim]:
         return difference(*(_accuracy(data, condition, subset, epoch) for condition in conditions))
 
     gates = [gain("both-tuned", "scratch"), gain("scratch", "rec-frozen"), gain("scratch", "both-frozen")]
+    tuned, scratch = (_accuracy(data, f"classifier/{name}", "test", 101) for name in ("both-tuned", "scratch"))
+    by_dataset = (tuned - scratch).reshape(data["datasets"], -1).mean(axis=1)
     finals = {name: (mean(name, "train"), mean(name, "test")) for name in PROTOCOLS}
     fastest = max(PROTOCOLS, key=lambda name: mean(name, "train", 10))
     best = max(PROTOCOLS, key=lambda name: mean(name, "test"))
@@ -98,7 +101,8 @@ def check(data: Data) -> list[Claim]:
             21, panel, True, "Tuning both blocks beats scratch, which beats frozen recurrence", "that order",
             "at epoch 101, test is higher for both-tuned than scratch, and for scratch than rec-frozen and both-frozen",
             f"both-tuned {finals['both-tuned'][1]:.2f}, scratch {finals['scratch'][1]:.2f}; "
-            f"gains {'; '.join(map(str, gates))}", all(each.positive for each in gates),
+            f"gain {gates[0]}, by dataset {numbers(by_dataset)}; scratch leads by {gates[1]} and {gates[2]}",
+            all(each.positive for each in gates),
         ),
         Claim(
             21, panel, False, "With both blocks frozen, accuracy stays at chance", "chance", "train and test ≤ 0.15",
@@ -113,18 +117,18 @@ def check(data: Data) -> list[Claim]:
             21, panel, False, "With inputs frozen, predictors learn but generalise more slowly", "slower than scratch",
             "train ≥ 0.9; test at epoch 25 is higher from scratch",
             f"train {finals['in-frozen'][0]:.2f}; difference {slower}",
-            finals["in-frozen"][0] >= 0.9 and slower.positive, side=True,
+            finals["in-frozen"][0] >= 0.9 and slower.positive,
         ),
         Claim(
             21, panel, False, "Tuning both blocks is fastest and generalises best", "fastest and best",
             "the highest mean train at epoch 10 and test at 101", f"fastest {fastest}; best {best}",
-            fastest == best == "both-tuned", side=True,
+            fastest == best == "both-tuned",
         ),
         Claim(
             21, panel, False, "Tuning either block helps, and recurrence helps more", "modest gains",
             "test at epoch 101 is higher for each than scratch, and for rec-tuned than in-tuned",
             f"rec-tuned {recurrent}; in-tuned {inputs}; between them {larger}",
-            recurrent.positive and inputs.positive and larger.positive, side=True,
+            recurrent.positive and inputs.positive and larger.positive,
         ),
         *_check_maps(data),
         Claim(
@@ -171,4 +175,4 @@ def _check_maps(data: Data) -> list[Claim]:
     ]  # fmt: skip
 
 
-RECIPE = Recipe("Transfer protocols", (13, 8.5), experiments, measure, draw, check, sweep=True, side=True)
+RECIPE = Recipe("Transfer protocols", (13, 8.5), experiments, measure, draw, check, sweep=True)

@@ -20,7 +20,7 @@ Trained: TypeAlias = Mapping[Experiment, Ensemble]
 class Claim(NamedTuple):
     """One line of the checklist. A correct implementation must pass a `gate`; other claims are only reported.
 
-    `sweep` and `side` mark claims that rest on the parts which are reduced by default.
+    `sweep` marks claims that rest on the grids, which are reduced by default.
     """
 
     row: int
@@ -32,7 +32,6 @@ class Claim(NamedTuple):
     measured: str
     holds: Any
     sweep: bool = False
-    side: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,6 @@ class Recipe:
     draw: Callable[["FigureBase", Data], None]
     check: Callable[[Data], list[Claim]]
     sweep: bool = False
-    side: bool = False
 
 
 def under(prefix: object, data: Mapping[str, Any]) -> Data:

@@ -75,14 +75,22 @@ def test_the_full_design_has_the_papers_sizes():
     sizes = [(len(x), x.epochs, x.hidden, len(x.data().train)) for x in (design.learning(6), design.tree())]
     assert sizes == [(100, 41, 128, 288), (100, 101, 160, 630)]
     assert {(len(x), x.epochs, len(x.data().train)) for x in design.protocols().values()} == {(100, 101, 360)}
-    assert len(design.sweep("scratch")) == 6 * 11 and design.label(sweep=True, side=True) == ""
+    assert len(design.sweep("scratch")) == 6 * 11 and design.label(sweep=True) == ""
+
+
+def test_the_default_design_reduces_nothing_but_the_sweeps():
+    protocols = Design.reduced_sweeps().protocols()
+    assert protocols == Design().protocols() and len(protocols) == 13
+    for experiment in protocols.values():
+        trees = {frozenset().union(*experiment.class_sets[start : start + 20]) for start in range(0, 100, 20)}
+        assert sorted(map(len, trees)) == [7] * 5
 
 
 @pytest.fixture(scope="module")
 def tiny():
     """Every figure's measures, from networks that have had next to no training."""
     pytest.importorskip("torch")
-    design = Design(0, 0.001, 16, 2, 1, 1, 1, (8,), (5, 9), (2, 4), (8,))
+    design = Design(0, 0.001, 16, 2, 2, 1, 2, (8,), (5, 9), (2, 4), (8,))
     with pytest.MonkeyPatch.context() as patch:
         fit = rnn.Trainer.fit
 

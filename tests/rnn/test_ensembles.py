@@ -51,13 +51,6 @@ def test_protocols_copy_and_freeze_their_blocks(source):
     np.testing.assert_array_equal(trained[experiments["both-frozen"]].networks().states(inputs), origin.states(inputs))
 
 
-def test_fewer_seeds_take_the_matching_networks_of_a_larger_source():
-    many = PREDICTOR.but(transfer="both-frozen", epochs=0)
-    trained = rnn.train_ensembles([many.but(seeds=1), many])
-    assert len(trained) == 3
-    assert_same(trained[many.but(seeds=1)].networks(), trained[many].networks([0, 2]))
-
-
 def test_predictor_accuracy_is_that_of_running_free():
     ensemble = rnn.train_ensemble(PREDICTOR.but(epochs=40))
     expected = [

@@ -138,3 +138,19 @@ def test_faulty_tables_name_the_cause(tmp_path, text, reason):
     (tmp_path / "a.csv").write_text(text)
     with pytest.raises(InputError, match=reason):
         rnn.read_sequences(tmp_path / "a.csv")
+
+
+def test_several_datasets_are_the_single_datasets_in_turn():
+    joint = rnn.Experiment(hidden=4, length=9, classes=3, combinations=2, seeds=2, dataset=4, datasets=3)
+    singles = [joint.but(dataset=dataset, datasets=1) for dataset in (4, 5, 6)]
+    assert joint.class_sets == [classes for single in singles for classes in single.class_sets]
+    assert len(set(joint.class_sets)) == 6 and len(joint) == 12
+    for ours, theirs in zip(range(6), (single.data(c) for single in singles for c in (0, 1)), strict=True):
+        assert joint.data(ours).to_frame().equals(theirs.to_frame())
+    fresh = rnn.Networks.join(single.untrained() for single in singles)
+    np.testing.assert_array_equal(joint.untrained().recurrent, fresh.recurrent)
+
+
+def test_too_many_datasets_are_refused():
+    with pytest.raises(InputError, match="20,000 datasets would hold over 100,000 patterns"):
+        rnn.Experiment(datasets=20_000)
