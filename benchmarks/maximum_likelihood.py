@@ -1,6 +1,7 @@
 """Maximum likelihood for the reference study: the whole command, beside 5,000 NumPy likelihoods a participant.
 
 --scaling adds other sizes of study. --longer sets the fit against a search with ten times the effort.
+--cohort draws other participants.
 """
 
 import argparse
@@ -16,15 +17,14 @@ from tests.gsr.plain_gsr import plain_gsr
 REFERENCE = (41, 4)
 OTHER_SIZES = ((10, 4), (82, 4), (41, 2), (41, 8))
 BASELINE_LIKELIHOODS = 5000
-SEED = 11
 
 
-def timings(folder: Path, sizes: tuple[tuple[int, int], ...]) -> Iterator[tuple]:
+def timings(folder: Path, sizes: tuple[tuple[int, int], ...], cohort: int) -> Iterator[tuple]:
     model = gsr.get_model("gsr")
     typical = {parameter.name: parameter.typical for parameter in model.parameters}
     for participants, sessions in sizes:
         data, out = (folder / f"{name}-{participants}-{sessions}" for name in ("data", "fit"))
-        study = gsr_app.simulate(data, participants, sessions=sessions, seed=SEED).study
+        study = gsr_app.simulate(data, participants, sessions=sessions, seed=cohort).study
         trials = gsr.encode(study, study.participant_ids[0])
         one = best_time(lambda trials=trials: plain_gsr(trials, **typical), repeats=5)
         baseline = one * BASELINE_LIKELIHOODS * participants
@@ -52,11 +52,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scaling", action="store_true")
     parser.add_argument("--longer", action="store_true")
+    parser.add_argument("--cohort", type=int, default=11)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         print("The NumPy time is for one core, extrapolated from one likelihood of one participant.\n")
         header = ["participants × trials", "gsr fit, s", "s per 1,000 trials", "NumPy, s", "ratio", "peak GB"]
-        print_table(header, timings(Path(name), (REFERENCE, *(OTHER_SIZES if options.scaling else ()))))
+        print_table(header, timings(Path(name), (REFERENCE, *(OTHER_SIZES if options.scaling else ())), options.cohort))
         if options.longer:
             print()
             header = ["10× search, s", "default within 0.1", "median shortfall", "largest shortfall"]

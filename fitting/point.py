@@ -8,9 +8,10 @@ import numpy as np
 from data_schemas import InputError
 from gsr import Likelihood
 
+from .islands import evolve_islands
 from .laplace import laplace_evidence
 from .profile import is_unconstrained, profile_intervals
-from .search import plan_search, polish_distinct, search
+from .races import run_races
 from .surface import PointMethod, Surface, log_prior, unconstrained
 
 _BOUND_MARGIN = 1e-4  # As a share of the parameter's range.
@@ -104,12 +105,12 @@ def fit_point(
     surface = Surface(likelihood, method)
     given = np.array([[start.get(p.name, np.nan) for p in parameters] for start in (*starts, {})])
     given = np.where(np.isnan(given), [p.typical for p in parameters], given).clip(surface.low, surface.high)
-    plan = plan_search(int((~surface.profiled).sum()), effort, smooth=likelihood.model.smooth)
-    leaders, reached = search(surface, surface.to_cube(given), plan, rng)
+    # Under a prior the choice parameters must be searched too, and in so many dimensions races gain nothing.
+    racing = method == "mle" and not likelihood.model.smooth and not surface.profiled.all()
+    search = run_races if racing else evolve_islands
+    reached = search(surface, surface.to_cube(given), effort, rng)
     if not np.isfinite(reached).any():
         raise InputError("No parameter values that were tried give these choices any probability.")
-    if likelihood.model.smooth:
-        reached = polish_distinct(surface, leaders, reached)
     intervals = profile_intervals(surface, max(5, round(5 * effort)), rng)
 
     # The starts compete as given, because the cube holds them only to round-off, which some learners amplify.

@@ -55,11 +55,11 @@ class Surface:
             scores = scores + log_prior(self.parameters, self.to_unconstrained(points))
         return self._remember(points, scores)
 
-    def score_best_choices(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Move each point's `profiled` coordinates to their optimum, and score it there."""
+    def score_best_choices(self, points: np.ndarray, *, nearby: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Move each point's `profiled` coordinates to their optimum, which may be `nearby`, and score it there."""
         if not self.profiled.any():
             return points, self.score(points)
-        theta, scores = self.likelihood.best_choices(self.to_natural(points))
+        theta, scores = self.likelihood.best_choices(self.to_natural(points), nearby=nearby)
         points = np.where(self.profiled, self.to_cube(theta), points)
         return points, self._remember(points, scores)
 
@@ -73,6 +73,12 @@ class Surface:
         self._points.append(points.copy())
         self._scores.append(scores.copy())
         return scores
+
+
+def scatter(count: int, dimensions: int, rng: np.random.Generator) -> np.ndarray:
+    """A Latin hypercube."""
+    strata = rng.permuted(np.tile(np.arange(count), (dimensions, 1)), axis=1).T
+    return (strata + rng.random(strata.shape)) / count
 
 
 def natural(parameters: Sequence[Parameter], x: np.ndarray) -> np.ndarray:

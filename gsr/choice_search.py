@@ -20,26 +20,25 @@ _MAX_STEPS = 25
 
 
 def maximise_choice_rule(
-    choices: Choices, values: np.ndarray, start: np.ndarray, free: Sequence[Parameter]
+    choices: Choices, values: np.ndarray, start: np.ndarray, free: Sequence[Parameter], nearby: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each set's best (β, lapse, κ) and its log-likelihood, never below that of `start`, which has the fixed values."""
+    """Each set's best (β, lapse, κ) and its log-likelihood, never below that of `start`, which has the fixed values.
+
+    If the best is `nearby`, one step from `start` stands for the whole search.
+    """
     choices = choices._replace(session=np.zeros_like(choices.session))
-    low, high, axes = start.copy(), start.copy(), [[column] for column in start.T]
+    low, high = start.copy(), start.copy()
     for parameter in free:
         i = CHOICE_PARAMETERS.index(parameter.name)
         low[:, i], high[:, i] = parameter.low, parameter.high
-        axes[i] = [low[:, i] + share * (high[:, i] - low[:, i]) for share in _GRID[parameter.name]]
-    grid = np.stack([np.stack(point, axis=1) for point in product(*axes)], axis=1)
-    stride, sets = max(1, len(choices.trial) // _GRID_TRIALS), np.arange(len(start))
-    sample = Choices(*(np.ascontiguousarray(array[::stride]) for array in choices))
-    given = np.clip(np.where(np.isnan(start), high, start), low, high)
-    candidates = np.stack([grid[sets, _evaluate(sample, values, grid).argmax(axis=1)], given], axis=1)
+    sets, given = np.arange(len(start)), np.clip(np.where(np.isnan(start), high, start), low, high)
+    candidates = np.stack([given] if nearby else [_best_of_grid(choices, values, low, high, free), given], axis=1)
     scores = _evaluate(choices, values, candidates)
     best, best_score = candidates[sets, scores.argmax(axis=1)], scores.max(axis=1)
     low[:, 0] = np.maximum(low[:, 0], _SMALLEST_BETA * high[:, 0])
 
     reach = np.ones(len(start))
-    for _ in range(_MAX_STEPS):
+    for _ in range(1 if nearby else _MAX_STEPS):
         at, bounds = best[sets], (low[: len(sets)], high[: len(sets)])
         step, gain = _newton_step(choices, values, at, *bounds)
         step *= reach[:, None]
@@ -55,6 +54,18 @@ def maximise_choice_rule(
             values = to_lanes(values[climbing // WIDTH, ..., climbing % WIDTH])
             sets, reach = sets[climbing], reach[climbing]
     return best, best_score
+
+
+def _best_of_grid(
+    choices: Choices, values: np.ndarray, low: np.ndarray, high: np.ndarray, free: Sequence[Parameter]
+) -> np.ndarray:
+    """Each set's best point of a coarse grid, judged on a sample of the trials."""
+    names = [parameter.name for parameter in free]
+    shares = np.array(list(product(*(_GRID[name] if name in names else (0,) for name in CHOICE_PARAMETERS))))
+    grid = low[:, None] + shares * (high - low)[:, None]
+    stride = max(1, len(choices.trial) // _GRID_TRIALS)
+    sample = Choices(*(np.ascontiguousarray(array[::stride]) for array in choices))
+    return grid[np.arange(len(grid)), _evaluate(sample, values, grid).argmax(axis=1)]
 
 
 def _evaluate(choices: Choices, values: np.ndarray, settings: np.ndarray) -> np.ndarray:

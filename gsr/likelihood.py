@@ -83,15 +83,18 @@ class Likelihood:
             parts.append(self._score(self._learn(fields), fields, {name: mine[..., i] for i, name in enumerate(names)}))
         return np.concatenate(parts)[: len(np.asarray(theta))]
 
-    def best_choices(self, theta: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """(n, d) sets with their choice-only parameters moved to their ML values, and the log-likelihoods there."""
+    def best_choices(self, theta: ArrayLike, *, nearby: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """(n, d) sets with their choice-only parameters moved to their ML values, and the log-likelihoods there.
+
+        `nearby` says that they are nearly there already, so that one Newton step will do.
+        """
         best = np.array(theta, dtype=float)
         free = {p.name: column for column, p in enumerate(self.parameters) if p.choice_only}
         settings, totals = [], []
         for fields in self._chunks(best):
             start = np.stack([fields[name][:, 0] for name in CHOICE_PARAMETERS], axis=1)
             found = maximise_choice_rule(
-                self._choices, self._learn(fields), start, [self.parameters[i] for i in free.values()]
+                self._choices, self._learn(fields), start, [self.parameters[i] for i in free.values()], nearby
             )
             settings.append(found[0])
             totals.append(found[1])

@@ -112,6 +112,10 @@ def test_choice_parameters_are_rescored_and_maximised_without_relearning(name, t
     best, top = likelihood.best_choices(theta)
     np.testing.assert_allclose(likelihood(best), top)
     assert np.quantile(scores.max(axis=1) - top, 0.85) < 0.01
+    off = np.where(choice, 0.97 * best, best)
+    stepped, reached = likelihood.best_choices(off, nearby=True)
+    np.testing.assert_allclose(likelihood(stepped), reached)
+    assert (reached >= likelihood(off)).all() and np.median(top - reached) < 1e-3
 
 
 @pytest.mark.parametrize(("smaller", "larger"), NESTED)

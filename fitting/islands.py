@@ -1,61 +1,38 @@
-"""Global search of the unit cube, in batches that fill the kernel's lanes."""
-
-from dataclasses import dataclass
+"""Global search by islands of differential evolution, in batches that fill the kernel's lanes."""
 
 import numpy as np
 
-from .surface import Surface
+from .surface import Surface, scatter
 
-BATCH = 32
+_BATCH = 32
 _ISLANDS, _ISLAND_SIZE = 4, 16
-_AGREED = 0.03  # Islands whose scores end this close have climbed one smooth hill.
+_AGREED = 0.03  # Islands whose scores end this close have climbed one hill.
 _SETTLED = 0.002
 _SAME_HILL = 0.15  # A distance in the cube.
 _CELLS = 8
 
 
-@dataclass(frozen=True)
-class Plan:
-    """How a search spends its evaluations."""
+def evolve_islands(surface: Surface, starts: np.ndarray, effort: float, rng: np.random.Generator) -> np.ndarray:
+    """Scatter points, evolve separate islands from the best, and let their best compete.
 
-    scatter: int
-    generations: int
-    fewest_rounds: int
-    most_rounds: int
-    finalists: int
-
-
-def plan_search(dimensions: int, effort: float, *, smooth: bool) -> Plan:
-    """A budget that grows with the dimensions searched, and in proportion to `effort`.
-
-    A smooth surface needs less, since gradients finish the climb.
+    Islands that disagree betray several hills, and get further rounds. A smooth surface needs fewer, since gradients
+    finish the climb. Returns the score that each island led to.
     """
-    return Plan(
-        scatter=BATCH * max(2, round(2 * dimensions * effort)),
-        generations=max(2, round(3 * dimensions * effort**0.2)),
-        fewest_rounds=max(1, round(2 * effort**0.9)),
-        most_rounds=max(1, round((3 if smooth else 7) * effort**0.8)),
-        finalists=BATCH * max(1, round(effort**0.5)),
-    )
-
-
-def search(surface: Surface, starts: np.ndarray, plan: Plan, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Scatter points, evolve separate islands from the best, then let the islands' best compete.
-
-    Islands that disagree betray a rugged surface, which gets further rounds of islands. Returns the best point and
-    score that each island reached on its own.
-    """
-    dimensions = len(surface.parameters)
-    surface.score_best_choices(np.concatenate([starts, _scatter(plan.scatter - len(starts) % BATCH, dimensions, rng)]))
+    smooth = surface.likelihood.model.smooth
+    dimensions, searched = len(surface.parameters), int((~surface.profiled).sum())
+    scattered = _BATCH * max(2, round(2 * searched * effort)) - len(starts) % _BATCH
+    generations = max(2, round(3 * searched * effort**0.2))
+    fewest_rounds, most_rounds = max(1, round(2 * effort**0.9)), max(1, round((3 if smooth else 7) * effort**0.8))
+    surface.score_best_choices(np.concatenate([starts, scatter(scattered, dimensions, rng)]))
     points, scores = np.empty((0, _ISLAND_SIZE, dimensions)), np.empty((0, _ISLAND_SIZE))
-    for done in range(1, plan.most_rounds + 1):
-        grown, reached = _evolve(surface, *_settle_islands(surface, rng), plan.generations, rng)
+    for done in range(1, most_rounds + 1):
+        grown, reached = _evolve(surface, *_settle_islands(surface, rng), generations, rng)
         points, scores = np.concatenate([points, grown]), np.concatenate([scores, reached])
-        if done >= plan.fewest_rounds and (reached[:, 0] >= scores.max() - _AGREED).sum() >= _ISLANDS - 1:
+        if done >= fewest_rounds and (reached[:, 0] >= scores.max() - _AGREED).sum() >= _ISLANDS - 1:
             break
-    best = np.argsort(-scores.ravel(), kind="stable")[None, : plan.finalists]
-    _evolve(surface, points.reshape(-1, dimensions)[best], scores.ravel()[best], 2 * plan.generations, rng)
-    return points[:, 0], scores[:, 0]
+    best = np.argsort(-scores.ravel(), kind="stable")[None, : _BATCH * max(1, round(effort**0.5))]
+    _evolve(surface, points.reshape(-1, dimensions)[best], scores.ravel()[best], 2 * generations, rng)
+    return _polish_distinct(surface, points[:, 0], scores[:, 0]) if smooth else scores[:, 0]
 
 
 def _settle_islands(surface: Surface, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -69,12 +46,6 @@ def _settle_islands(surface: Surface, rng: np.random.Generator) -> tuple[np.ndar
     chosen = chosen[np.argsort(searched[chosen] @ rng.normal(size=searched.shape[1]))]
     chosen = np.sort(chosen.reshape(_ISLANDS, _ISLAND_SIZE), axis=1)
     return points[chosen], scores[chosen]
-
-
-def _scatter(count: int, dimensions: int, rng: np.random.Generator) -> np.ndarray:
-    """A Latin hypercube."""
-    strata = rng.permuted(np.tile(np.arange(count), (dimensions, 1)), axis=1).T
-    return (strata + rng.random(strata.shape)) / count
 
 
 def _evolve(
@@ -102,8 +73,8 @@ def _evolve(
     return points, scores
 
 
-def polish_distinct(surface: Surface, leaders: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Climb a smooth surface from its best point, and from each leader that lies elsewhere; give their new scores."""
+def _polish_distinct(surface: Surface, leaders: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Climb from the best point, and from each leader that lies elsewhere; give their new scores."""
     best = surface.ranked()[0][0]
     starts, tops, reached = [best], [_climb(surface, best)], scores.copy()
     for index in np.argsort(-scores):
