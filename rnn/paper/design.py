@@ -124,5 +124,5 @@ class Design:
         return self._experiment(epochs, model="predictor", length=9, classes=5, **transfer)
 
     def _experiment(self, epochs: int, seeds: int = 20, hidden: int = 160, **settings: Any) -> Experiment:
-        sizes = {"hidden": min(hidden, self.most_units), "seeds": min(seeds, self.most_runs)}
-        return Experiment(epochs=self.epoch(epochs), seed=self.seed, **sizes | settings)
+        settings |= {"hidden": min(hidden, self.most_units), "seeds": min(seeds, self.most_runs)}
+        return Experiment(epochs=self.epoch(epochs), seed=self.seed, **settings)
