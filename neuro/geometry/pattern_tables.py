@@ -13,6 +13,7 @@ MOST_CONDITIONS = 1000
 LABEL_COLUMNS = ("condition", "participant_id", "session", "run", "stimulus_role", "context")
 # Numbers that describe a trial. Taken for units, they would be decoded as if they were activity.
 _NOT_UNITS = {"trial", "block", "onset", "duration", "index", "subject", "participant", "sub", "feedback", "reward"}
+_SUMMARIES = {"total", "grand total", "sum", "mean", "average"}
 
 
 def read_pattern_table(
@@ -35,6 +36,8 @@ def read_pattern_table(
     condition = labels["condition"] if "condition" in labels else _joined(labels, ("stimulus_role", "context"))
     if not 2 <= condition.nunique() <= MOST_CONDITIONS:
         raise InputError(f"{name} has {condition.nunique()} conditions, but 2 to {MOST_CONDITIONS} are needed.")
+    if (last := condition.iloc[-1]).casefold() in _SUMMARIES and (condition == last).sum() == 1:
+        raise InputError(f"{name}, row {rows[-1]}: {last!r} seems to sum up the table. Remove it, or rename it.")
     run, members = _joined(labels, ("session", "run")), {}
     for given, own in units.groupby(_joined(labels, ("participant_id",)), sort=False):
         who = participant_label(given) if given else ""

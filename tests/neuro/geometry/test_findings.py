@@ -79,6 +79,7 @@ def test_tables_join_roles_sessions_and_each_participants_own_units(tmp_path):
         ("condition,u1,u2\na,1,2\nb,x,3\n", "'x'"),
         ("condition,trial,u1\na,1,2\nb,2,3\n", "column 'trial'"),
         ("condition,run\na,1\nb,1\n", "no units"),
+        ("condition,u1\na,1\nb,2\nTotal,3\n", "row 4: 'Total' seems to sum up"),
         ("condition,u1\na,1\na,2\n", "1 conditions"),
         ("condition,participant_id,u1\na,1,1\nb,1,2\na,2,1\nc,2,5\n", "sub-1: 'b'.*sub-2: 'c'"),
     ],
