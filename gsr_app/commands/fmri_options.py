@@ -1,9 +1,11 @@
 """Options that `regressors` and `glm` share, since both describe the same design."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from gsr_app.commands import options
 
 Model = Annotated[str | None, typer.Option(help="Which fitted model to use. [default: gsr, or the only one]")]
 Parameters = Annotated[
@@ -53,6 +55,23 @@ StartTime = Annotated[
 ]
 
 
-def listed(text: str | None) -> list[str] | None:
+def design_terms(
+    modulators: Modulators,
+    stimulus_modulators: StimulusModulators,
+    controls: Controls,
+    contrasts: Contrasts,
+    confounds: Confounds,
+) -> dict[str, Any]:
+    """These options as the Python calls take them; None where one was not given."""
+    return {
+        "modulators": modulators or None,
+        "stimulus_modulators": stimulus_modulators or None,
+        "controls": _listed(controls),
+        "contrasts": options.pairs("--contrast", contrasts) or None,
+        "confounds": _listed(confounds),
+    }
+
+
+def _listed(text: str | None) -> list[str] | None:
     """The items of a comma-separated option, of which "none" has none."""
     return None if text is None else [item.strip() for item in text.split(",") if item.strip() not in ("", "none")]

@@ -16,7 +16,7 @@ from fitting.bayes import BayesSettings
 from gsr_app.workflows.fit_notes import SIMULATED
 from gsr_app.workflows.fit_people import fit_people
 from gsr_app.workflows.fit_plan import FitSettings, ModelChoice, ModelSettings, Planned, has_work, plan_models
-from gsr_app.workflows.fit_result import RECORD, Fit, read_record, stored_model
+from gsr_app.workflows.fit_result import RECORD, Fit, can_rebuild, read_record, stored_model
 from gsr_app.workflows.fit_tables import FitTables
 
 
@@ -111,7 +111,7 @@ def fit(
             kept = [
                 Planned(stored_model(folder.path, entry, study), entry["reference"], ModelSettings(**entry["settings"]))
                 for name, entry in earlier.items()
-                if name not in entries and (entry["code"] or name.removesuffix(gsr.STICKY) in gsr.MODEL_NAMES)
+                if name not in entries and can_rebuild(folder.path, entry)
             ]
             results.add_points(*fit_people(study, [*kept, *planned], method, folder, jobs))
         results.add_earlier(folder)

@@ -145,13 +145,18 @@ def read_record(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder / RECORD} cannot be read ({error}). Run `gsr fit` again with --overwrite.") from None
 
 
+def can_rebuild(folder: Path | None, entry: Mapping[str, Any]) -> bool:
+    """Whether an entry in the record is a built-in model, or one whose code the folder holds."""
+    return bool(entry["code"] and folder) or entry["reference"].removesuffix(gsr.STICKY) in gsr.MODEL_NAMES
+
+
 def stored_model(folder: Path | None, entry: Mapping[str, Any], study: Study) -> gsr.Model:
     """Rebuild a model from its entry in the record."""
     reference = entry["reference"]
-    if entry["code"] and folder:
-        reference = f"{folder / entry['code']}:{reference.rpartition(':')[2]}"
-    elif reference.removesuffix(gsr.STICKY) not in gsr.MODEL_NAMES:
+    if not can_rebuild(folder, entry):
         raise InputError(
             f"The model {reference} was passed as a class, so the fit holds no code for it. Fit it as file.py:Name."
         )
+    if entry["code"] and folder:
+        reference = f"{folder / entry['code']}:{reference.rpartition(':')[2]}"
     return build_model(reference, ModelSettings(**entry["settings"]), study)
