@@ -26,9 +26,10 @@ def timings(folder: Path, sizes: tuple[tuple[int, int], ...], cohort: int) -> It
         data, out = (folder / f"{name}-{participants}-{sessions}" for name in ("data", "fit"))
         study = gsr_app.simulate(data, participants, sessions=sessions, seed=cohort).study
         trials = gsr.encode(study, study.participant_ids[0])
-        one = best_time(lambda trials=trials: plain_gsr(trials, **typical), repeats=5)
-        baseline = one * BASELINE_LIKELIHOODS * participants
         cost = time_command("fit", data, out, "--method", "mle")
+        # Many repeats, because a slow spell of the machine would flatter the ratio.
+        one = best_time(lambda trials=trials: plain_gsr(trials, **typical), repeats=50)
+        baseline = one * BASELINE_LIKELIHOODS * participants
         per_thousand = 1000 * cost.seconds / (participants * len(trials))
         yield (
             f"{participants} × {len(trials)}",
