@@ -58,11 +58,12 @@ def _search(surface: Surface, starts: np.ndarray, share: float, rng: np.random.G
     leaders = Climbers.at(points[:0], scores[:0], np.eye(dimensions))
     for race in _RACES:
         points, scores = _survey(surface, points, scores, race.depth, race.survey * dimensions * share, rng)
-        if np.isfinite(scores).sum() < _FEWEST_PARENTS:
+        finite = np.isfinite(scores).sum()
+        if finite < _FEWEST_PARENTS:
             return scores[:1]
         inside = _count_inside(scores, race.depth)
         frame = np.linalg.cholesky(np.cov(points[:inside, searched].T) + 1e-10 * np.eye(dimensions))
-        count = min(inside + race.entrants, np.isfinite(scores).sum())
+        count = min(inside + race.entrants, finite)
         promise = _promise(_in_frame(points[:count, searched], frame), scores[:count], race.depth)
         chosen = np.argsort(-promise, kind="stable")[: _whole_blocks(race.entrants * share) - len(leaders.points)]
         climbers = leaders.join(Climbers.at(points[chosen], scores[chosen], _FIRST_STEP * frame))
@@ -94,7 +95,7 @@ def _survey(
 
 def _promise(places: np.ndarray, scores: np.ndarray, depth: float) -> np.ndarray:
     """How good a start each point is: high, far from any better one, and above its surroundings, as on a ridge."""
-    padded = np.column_stack([places - places[0], np.ones(len(places))])
+    padded = np.column_stack([places, np.ones(len(places))])
     first, second = np.triu_indices(padded.shape[1])
     quadratic = padded[:, first] * padded[:, second]
     residuals = scores - quadratic @ np.linalg.lstsq(quadratic, scores)[0]

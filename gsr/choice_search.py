@@ -38,7 +38,7 @@ def maximise_choice_rule(
     low[:, 0] = np.maximum(low[:, 0], _SMALLEST_BETA * high[:, 0])
 
     reach = np.ones(len(start))
-    for _ in range(1 if nearby else _MAX_STEPS):
+    for _ in range(_MAX_STEPS):
         at, bounds = best[sets], (low[: len(sets)], high[: len(sets)])
         step, gain = _newton_step(choices, values, at, *bounds)
         step *= reach[:, None]
@@ -46,6 +46,8 @@ def maximise_choice_rule(
         proposed_score = _evaluate(choices, values, proposal[:, None])[:, 0]
         better = proposed_score > best_score[sets]
         best[sets[better]], best_score[sets[better]] = proposal[better], proposed_score[better]
+        if nearby:
+            break
         climbing = padded(np.flatnonzero(gain * reach > _ENOUGH))
         reach = np.where(better, np.minimum(1, 2 * reach), reach / 4)
         if not len(climbing):
